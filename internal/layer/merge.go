@@ -1,0 +1,122 @@
+package layer
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/state"
+)
+
+// qemuImg runs in the layers folder, where a bare name is a layer.
+func (s *Store) qemuImg(ctx context.Context, args ...string) error {
+	_, err := process.QEMUImg.Run(ctx, s.dir.Layers(), args...)
+	return err
+}
+
+// Copy makes a private layer from a small host file, raw or qcow2 by its content.
+func (w *Work) Copy(ctx context.Context, absolutePath string) (Name, Header, error) {
+	format, err := RawOrQcow2(absolutePath)
+	if err != nil {
+		return "", Header{}, err
+	}
+	name, err := w.reserve(Disk)
+	if err != nil {
+		return "", Header{}, err
+	}
+	if err := w.store.qemuImg(ctx, "convert", "-f", format, "-O", "qcow2", absolutePath, string(name)); err != nil {
+		return "", Header{}, err
+	}
+	path := w.store.Path(name)
+	if err := os.Chmod(path, 0o600); err != nil {
+		return "", Header{}, err
+	}
+	if err := state.Sync(path); err != nil {
+		return "", Header{}, err
+	}
+	header, err := Inspect(path)
+	if err != nil {
+		return "", Header{}, err
+	}
+	return name, header, state.Sync(w.store.dir.Layers())
+}
+
+// RawOrQcow2 tells the format of a host file, and refuses a qcow2 that is not self-contained.
+func RawOrQcow2(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var magic [len(Magic)]byte
+	if _, err := file.ReadAt(magic[:], 0); err != nil {
+		return "", fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	if string(magic[:]) != Magic {
+		return "raw", nil
+	}
+	if _, err := Check(path, ""); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return "qcow2", nil
+}
+
+// Commit merges a frozen stack's own layers into one compressed image layer, and
+// returns the new image's stack, for a disk of size bytes.
+func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, error) {
+	base := stack.Image()
+	if len(base) >= MaxDepth/2 {
+		base = nil // flatten, so that a VM on this image has room for snapshots
+	}
+	// convert -B copies the top layer alone, so first gather every change in one.
+	changes, err := w.Overlay(stack.Top(), size)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.Remove(w.store.Path(changes)) }()
+	packed, err := w.reserve(Disk)
+	if err != nil {
+		return nil, err
+	}
+	convert := []string{"convert", "-c", "-o", "compression_type=zstd", "-f", "qcow2", "-O", "qcow2"}
+	if len(base) > 0 {
+		onBase := []string{"-F", "qcow2", "-b", string(base.Top())}
+		if err := w.store.qemuImg(ctx, append(append([]string{"rebase", "-t", "unsafe", "-f", "qcow2"}, onBase...), string(changes))...); err != nil {
+			return nil, err
+		}
+		convert = append(convert, "-F", "qcow2", "-B", string(base.Top()))
+	}
+	if err := w.store.qemuImg(ctx, append(convert, string(changes), string(packed))...); err != nil {
+		return nil, err
+	}
+	name, err := w.Seal(ctx, w.store.Path(packed), base.Top())
+	return base.With(name), err
+}
+
+// Flatten writes what a frozen stack holds as one compressed qcow2 at absolutePath.
+// It uses zlib, which every reader of qcow2 knows.
+func (s *Store) Flatten(ctx context.Context, stack Stack, absolutePath string) error {
+	return s.qemuImg(ctx, "convert", "-c", "-W", "-f", "qcow2", "-O", "qcow2", string(stack.Top()), absolutePath)
+}
+
+// MergeDown writes a run of layers into the lowest of them. What the run's top shows
+// never changes, so a kill does no harm; the layers below that top stop being states
+// of their own.
+func (s *Store) MergeDown(ctx context.Context, run Stack) error {
+	if err := s.qemuImg(ctx, "commit", "-d", "-f", "qcow2", "-b", string(run[0]), string(run.Top())); err != nil {
+		return err
+	}
+	return state.Sync(s.Path(run[0]))
+}
+
+// Reparent makes a layer's header name parent, which must show the same as its old one.
+func (s *Store) Reparent(ctx context.Context, name, parent Name) error {
+	if header, err := Inspect(s.Path(name)); err != nil || header.Backing == string(parent) {
+		return err
+	}
+	if err := s.qemuImg(ctx, "rebase", "-u", "-f", "qcow2", "-F", "qcow2", "-b", string(parent), string(name)); err != nil {
+		return err
+	}
+	return state.Sync(s.Path(name))
+}

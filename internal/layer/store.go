@@ -1,0 +1,102 @@
+package layer
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"cocoon-macos/internal/state"
+)
+
+// Roots returns every file that a record names. It fails if any record cannot be read.
+type Roots func() ([]Name, error)
+
+// Store is the layers folder of a state directory.
+type Store struct {
+	dir   state.Dir
+	roots Roots
+}
+
+// NewStore returns the store whose files are kept alive by roots, and by work in progress.
+func NewStore(dir state.Dir, roots Roots) *Store { return &Store{dir: dir, roots: roots} }
+
+// Path returns the absolute path of a file in the store.
+func (s *Store) Path(name Name) string { return filepath.Join(s.dir.Layers(), string(name)) }
+
+// Has reports whether the file exists. Only Work.Keep makes the answer last.
+func (s *Store) Has(name Name) bool {
+	_, err := os.Stat(s.Path(name))
+	return err == nil
+}
+
+// List returns every file in the store.
+func (s *Store) List() ([]Name, error) {
+	files, err := state.Names(s.dir.Layers())
+	var names []Name
+	for _, file := range files {
+		if name := Name(file); name.Valid() {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+// Sweep removes those of the candidates that nothing needs.
+func (s *Store) Sweep(candidates []Name, dryRun bool) ([]state.Garbage, error) {
+	var swept []state.Garbage
+	var open []*os.File
+	err := s.dir.Exclusively(func() error {
+		needed, err := s.needed()
+		if err != nil {
+			return fmt.Errorf("no layer was removed, since %w", err)
+		}
+		for _, name := range candidates {
+			if needed[name] || !s.Has(name) {
+				continue
+			}
+			needed[name] = true // a candidate may be listed twice
+			if file, err := os.Open(s.Path(name)); err == nil {
+				open = append(open, file)
+			}
+			garbage, failure := state.Discard(s.Path(name), dryRun)
+			swept, err = append(swept, garbage), errors.Join(err, failure)
+		}
+		return err
+	})
+	// Freeing gigabytes takes seconds and happens at the last close, so outside the lock.
+	for _, file := range open {
+		_ = file.Close()
+	}
+	return swept, err
+}
+
+// Drop is Sweep for a command that has done its job: a failure is only a warning.
+func (s *Store) Drop(candidates []Name) {
+	if len(candidates) == 0 {
+		return
+	}
+	if _, err := s.Sweep(candidates, false); err != nil {
+		slog.Warn(fmt.Sprintf("%v; `cocoon-macos gc` frees the space later", err))
+	}
+}
+
+func (s *Store) needed() (map[Name]bool, error) {
+	leased, err := s.dir.Leased()
+	if err != nil {
+		return nil, err
+	}
+	roots, err := s.roots()
+	if err != nil {
+		return nil, err
+	}
+	needed := make(map[Name]bool, len(leased)+len(roots))
+	for _, name := range leased {
+		needed[Name(name)] = true
+	}
+	for _, name := range roots {
+		needed[name] = true
+	}
+	return needed, nil
+}

@@ -1,0 +1,59 @@
+package process
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// ID names one process for good. A pid alone may be reused, and so may a
+// start time after the host reboots.
+type ID struct {
+	PID   int    `json:"pid"`
+	Start uint64 `json:"start"` // clock ticks since boot
+	Boot  string `json:"boot"`
+}
+
+var bootID = sync.OnceValues(func() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id)), err
+})
+
+// Identify returns the ID of the process that has pid now.
+func Identify(pid int) (ID, error) {
+	id, _, err := observe(pid)
+	return id, err
+}
+
+// Alive reports whether the process still runs.
+func (id ID) Alive() bool {
+	if id.PID <= 0 {
+		return false
+	}
+	now, ended, err := observe(id.PID)
+	return err == nil && now == id && !ended
+}
+
+func observe(pid int) (id ID, ended bool, err error) {
+	boot, err := bootID()
+	if err != nil {
+		return ID{}, false, err
+	}
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return ID{}, false, err
+	}
+	// Counted from after the command's name, which may hold any character.
+	const stateField, threadsField, startField = 0, 17, 19
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startField {
+		return ID{}, false, fmt.Errorf("the status of process %d is incomplete", pid)
+	}
+	start, err := strconv.ParseUint(fields[startField], 10, 64)
+	// A zombie leader's other threads may still hold its files and their locks.
+	ended = fields[stateField] == "X" || fields[stateField] == "Z" && fields[threadsField] == "1"
+	return ID{PID: pid, Start: start, Boot: boot}, ended, err
+}

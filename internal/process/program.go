@@ -1,0 +1,79 @@
+// Package process runs helper programs, and identifies and signals processes safely.
+package process
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"strings"
+)
+
+// Program is a program that the host must have.
+type Program struct {
+	Name    string
+	Package string // Debian's package
+}
+
+// The programs needed at run time.
+var (
+	QEMU    = Program{"qemu-system-x86_64", "qemu-system-x86"}
+	QEMUImg = Program{"qemu-img", "qemu-utils"}
+	MFormat = Program{"mformat", "mtools"}
+	MCopy   = Program{"mcopy", "mtools"}
+	BSDTar  = Program{"bsdtar", "libarchive-tools"}
+)
+
+// Find returns the program's path, or an error that says how to install it.
+func (p Program) Find() (string, error) {
+	path, err := exec.LookPath(p.Name)
+	if err != nil {
+		return "", fmt.Errorf("%s is not on the PATH; install it (on Debian: apt-get install %s)", p.Name, p.Package)
+	}
+	return path, nil
+}
+
+// Command prepares a run of the program, for Output.
+func (p Program) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
+	path, err := p.Find()
+	if err != nil {
+		return nil, err
+	}
+	return exec.CommandContext(ctx, path, args...), nil
+}
+
+// Run runs the program in dir ("" for the current one) and returns its output.
+func (p Program) Run(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	cmd, err := p.Command(ctx, args...)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Dir = dir
+	return Output(ctx, cmd)
+}
+
+// Output runs cmd and returns its standard output, unless cmd.Stdout is set. A failure
+// is reported in the program's own words. The child dies with this process, so a
+// killed command leaves nothing that still writes to the state directory.
+func Output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	if cmd.Stdout == nil {
+		cmd.Stdout = &stdout
+	}
+	cmd.Stderr = &stderr
+	DieWithParent(cmd)
+	runtime.LockOSThread() // the kernel's "parent" is the thread
+	defer runtime.UnlockOSThread()
+	err := cmd.Run()
+	words := strings.Join(strings.Fields(stderr.String()), " ")
+	switch {
+	case err == nil:
+		return stdout.Bytes(), nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case words != "":
+		return stdout.Bytes(), fmt.Errorf("%s (%w)", words, err)
+	}
+	return stdout.Bytes(), fmt.Errorf("%s: %w", cmd.Args[0], err)
+}

@@ -1,0 +1,19 @@
+// Package progress carries the state of a long transfer to whichever front shows it.
+package progress
+
+// Update is the state of one transfer.
+type Update struct {
+	Label string `json:"label"` // such as "pulling sha256:1a2b3c4d5e6f"
+	Done  int64  `json:"done"`
+	Total int64  `json:"total"` // 0 while unknown
+}
+
+// Func receives updates, often and from any goroutine; it must be quick. It may be nil.
+type Func func(Update)
+
+// Report sends one update.
+func (f Func) Report(label string, done, total int64) {
+	if f != nil {
+		f(Update{Label: label, Done: done, Total: total})
+	}
+}

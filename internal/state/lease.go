@@ -1,0 +1,111 @@
+package state
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const scratchSuffix = ".d"
+
+// Lease keeps named things from being collected while its process lives.
+type Lease struct {
+	dir  Dir
+	file *os.File
+}
+
+// RandomID returns 16 hex digits for a name that nothing else has.
+func RandomID() string {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // never fails
+	return hex.EncodeToString(id[:])
+}
+
+// NewLease begins a piece of work, and initialises the directory if need be.
+func (d Dir) NewLease() (*Lease, error) {
+	if err := d.Init(); err != nil {
+		return nil, err
+	}
+	l := &Lease{dir: d}
+	err := d.shared(func() (err error) {
+		l.file, err = os.OpenFile(filepath.Join(d.Leases(), RandomID()), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+		if err != nil {
+			return err
+		}
+		return flock(l.file, syscall.LOCK_EX)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Hold protects the named things, which need not exist yet. Whatever exists once
+// Hold has returned stays until Release.
+func (l *Lease) Hold(names ...string) error {
+	return l.dir.shared(func() error {
+		_, err := l.file.WriteString(strings.Join(names, "\n") + "\n")
+		return err
+	})
+}
+
+// Scratch returns a private folder, on the state's file system, that ends with the lease.
+func (l *Lease) Scratch() (string, error) {
+	path := l.file.Name() + scratchSuffix
+	return path, os.MkdirAll(path, 0o700)
+}
+
+// Release ends the lease. Write the record that takes over its references first.
+func (l *Lease) Release() {
+	_ = os.RemoveAll(l.file.Name() + scratchSuffix)
+	_ = os.Remove(l.file.Name())
+	release(l.file)
+}
+
+// Leased returns the names that live leases hold. Call it inside Exclusively, and
+// before reading records: a lease may end at any time, but only after its record is written.
+func (d Dir) Leased() ([]string, error) {
+	held, _, err := d.readLeases()
+	return held, err
+}
+
+func (d Dir) readLeases() (held, dead []string, err error) {
+	entries, err := Names(d.Leases())
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, entry := range entries {
+		path := filepath.Join(d.Leases(), entry)
+		text, live, err := readIfLocked(strings.TrimSuffix(path, scratchSuffix))
+		if err != nil {
+			return nil, nil, err
+		}
+		if live {
+			held = append(held, strings.Fields(text)...)
+		} else {
+			dead = append(dead, path)
+		}
+	}
+	return held, dead, nil
+}
+
+func readIfLocked(path string) (text string, locked bool, err error) {
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return "", false, nil
+	}
+	if err != nil {
+		return "", false, err
+	}
+	defer release(file)
+	if err := flock(file, syscall.LOCK_SH|syscall.LOCK_NB); !errors.Is(err, ErrBusy) {
+		return "", false, err
+	}
+	data, err := io.ReadAll(file)
+	return string(data), true, err
+}

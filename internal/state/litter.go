@@ -1,0 +1,85 @@
+package state
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Garbage is a file or folder that a sweep removed, or would remove.
+type Garbage struct {
+	Path string `json:"path"`
+	Size int64  `json:"size"`
+}
+
+// Discard measures path and, unless dryRun is set, removes it.
+func Discard(path string, dryRun bool) (Garbage, error) {
+	garbage := Garbage{Path: path, Size: DiskUsage(path)}
+	if dryRun {
+		return garbage, nil
+	}
+	return garbage, os.RemoveAll(path)
+}
+
+// DiskUsage returns the room that a file or a tree takes on disk; 0 if it is gone.
+func DiskUsage(path string) int64 {
+	var total int64
+	_ = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+				total += stat.Blocks * 512
+			}
+		}
+		return nil
+	})
+	return total
+}
+
+// SweepLitter removes what killed commands leave: dead leases with their scratch
+// folders, unfinished writes, and lock files.
+func (d Dir) SweepLitter(dryRun bool) ([]Garbage, error) {
+	var swept []Garbage
+	err := d.Exclusively(func() error {
+		_, litter, err := d.readLeases()
+		if err != nil {
+			return err
+		}
+		machines, err := Names(d.Machines())
+		if err != nil {
+			return err
+		}
+		folders := append(d.Folders(), d.root)
+		for _, name := range machines {
+			folders = append(folders, string(d.Machine(name)))
+		}
+		for _, folder := range folders {
+			entries, _ := os.ReadDir(folder) // a VM's folder may go at any time
+			for _, entry := range entries {
+				if strings.HasPrefix(entry.Name(), tempPrefix) {
+					litter = append(litter, filepath.Join(folder, entry.Name()))
+				}
+			}
+		}
+		for _, path := range litter {
+			garbage, failure := Discard(path, dryRun)
+			swept, err = append(swept, garbage), errors.Join(err, failure)
+		}
+		return err
+	})
+	if err != nil || dryRun {
+		return swept, err
+	}
+	locks, err := Names(d.Locks())
+	for _, name := range locks {
+		if name == storeLock {
+			continue
+		}
+		if lock, err := d.TryLock(name); err == nil {
+			lock.Unlock()
+		}
+	}
+	return swept, err
+}

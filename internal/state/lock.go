@@ -1,0 +1,122 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+const storeLock = "store"
+
+// ErrBusy is TryLock's answer when someone else holds the lock.
+var ErrBusy = errors.New("locked by another process")
+
+// Lock is a held exclusive lock. The kernel releases it when its holder dies.
+type Lock struct{ file *os.File }
+
+// Lock waits for the lock of this name, such as "vm-NAME".
+func (d Dir) Lock(ctx context.Context, name string) (*Lock, error) {
+	return d.acquire(name, func(file *os.File) error { return flockContext(ctx, file) })
+}
+
+// TryLock takes the lock of this name, or fails with ErrBusy.
+func (d Dir) TryLock(name string) (*Lock, error) {
+	return d.acquire(name, func(file *os.File) error { return flock(file, syscall.LOCK_EX|syscall.LOCK_NB) })
+}
+
+func (d Dir) acquire(name string, take func(*os.File) error) (*Lock, error) {
+	for {
+		file, err := d.openLock(name)
+		if err != nil {
+			return nil, err
+		}
+		if err := take(file); err != nil {
+			_ = file.Close()
+			return nil, err
+		}
+		// The last holder unlinks the file, so what was locked may no longer be the lock.
+		held, err := file.Stat()
+		if named, _ := os.Stat(file.Name()); err == nil && named != nil && os.SameFile(held, named) {
+			return &Lock{file}, nil
+		}
+		if err = errors.Join(err, file.Close()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (d Dir) openLock(name string) (*os.File, error) {
+	file, err := os.OpenFile(filepath.Join(d.Locks(), name), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot take a lock: %w", err)
+	}
+	return file, nil
+}
+
+// File is the locked file. A child that inherits it keeps the lock if this process dies.
+func (l *Lock) File() *os.File { return l.file }
+
+// Unlock releases the lock. Later calls do nothing.
+func (l *Lock) Unlock() {
+	if l.file != nil {
+		_ = os.Remove(l.file.Name())
+		release(l.file)
+		l.file = nil
+	}
+}
+
+// Exclusively runs sweep while no lease changes and no record is being written.
+func (d Dir) Exclusively(sweep func() error) error { return d.withStore(syscall.LOCK_EX, sweep) }
+
+func (d Dir) shared(step func() error) error { return d.withStore(syscall.LOCK_SH, step) }
+
+func (d Dir) withStore(how int, step func() error) error {
+	file, err := d.openLock(storeLock)
+	if err != nil {
+		return err
+	}
+	defer release(file)
+	if err := flock(file, how); err != nil {
+		return err
+	}
+	return step()
+}
+
+// release unlocks before it closes, since a child between fork and exec shares the descriptor.
+func release(file *os.File) {
+	_ = flock(file, syscall.LOCK_UN)
+	_ = file.Close()
+}
+
+func flock(file *os.File, how int) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var result error = syscall.EINTR
+	for err == nil && errors.Is(result, syscall.EINTR) {
+		err = raw.Control(func(fd uintptr) { result = syscall.Flock(int(fd), how) })
+	}
+	if errors.Is(result, syscall.EWOULDBLOCK) {
+		return ErrBusy
+	}
+	return errors.Join(err, result)
+}
+
+// flockContext leaves the wait behind on cancellation; closing the file then drops what it wins.
+func flockContext(ctx context.Context, file *os.File) error {
+	if err := flock(file, syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, ErrBusy) {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() { done <- flock(file, syscall.LOCK_EX) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,77 @@
+package state
+
+import "path/filepath"
+
+// Root is the absolute path of the directory.
+func (d Dir) Root() string { return d.root }
+
+// FormatFile holds the layout's version.
+func (d Dir) FormatFile() string { return filepath.Join(d.root, "format") }
+
+// Layers holds disk layers and saved RAM.
+func (d Dir) Layers() string { return filepath.Join(d.root, "layers") }
+
+// Images holds a record for each image name.
+func (d Dir) Images() string { return filepath.Join(d.root, "images") }
+
+// Machines holds a folder for each VM.
+func (d Dir) Machines() string { return filepath.Join(d.root, "machines") }
+
+// Loaders holds unpacked OpenCore trees.
+func (d Dir) Loaders() string { return filepath.Join(d.root, "loaders") }
+
+// Networks holds a note of what was made on the host for each VM's network.
+func (d Dir) Networks() string { return filepath.Join(d.root, "networks") }
+
+// Intake holds hints that a host file has been taken in before.
+func (d Dir) Intake() string { return filepath.Join(d.root, "intake") }
+
+// Partial holds transfers that can resume.
+func (d Dir) Partial() string { return filepath.Join(d.root, "partial") }
+
+// Failures holds the screenshots and logs of the latest boots that never answered.
+func (d Dir) Failures() string { return filepath.Join(d.root, "failures") }
+
+// Leases holds a locked file for each piece of work in progress.
+func (d Dir) Leases() string { return filepath.Join(d.root, "leases") }
+
+// Locks holds the lock files.
+func (d Dir) Locks() string { return filepath.Join(d.root, "locks") }
+
+// Folders lists the folders directly under the root.
+func (d Dir) Folders() []string {
+	return []string{
+		d.Layers(), d.Images(), d.Machines(), d.Loaders(), d.Networks(),
+		d.Intake(), d.Partial(), d.Failures(), d.Leases(), d.Locks(),
+	}
+}
+
+// UpstreamVM is where cocoonstack/cocoon-macos keeps the VM of this name. It is only ever read.
+func (d Dir) UpstreamVM(name string) string { return filepath.Join(d.root, "vms", name) }
+
+// Machine is the folder of one VM.
+type Machine string
+
+// Machine returns the folder of the VM with this name, which must be valid.
+func (d Dir) Machine(name string) Machine { return Machine(filepath.Join(d.Machines(), name)) }
+
+// MachineFile is a file in a VM's folder.
+type MachineFile string
+
+// The files of a VM. A clone copies Secrets, and gets its own of everything else.
+const (
+	Record        MachineFile = "record.json"
+	Secrets       MachineFile = "secrets"
+	HostKey       MachineFile = "known_hosts"
+	Run           MachineFile = "run.json"
+	BootDisk      MachineFile = "boot.img"
+	QEMULog       MachineFile = "qemu.log"
+	SerialLog     MachineFile = "serial.log"
+	EventLog      MachineFile = "events.log"
+	CommandSocket MachineFile = "qmp.sock"
+	EventSocket   MachineFile = "events.sock"
+	VNCSocket     MachineFile = "vnc.sock"
+)
+
+// Path returns the absolute path of one of the VM's files.
+func (m Machine) Path(file MachineFile) string { return filepath.Join(string(m), string(file)) }
