@@ -1,0 +1,35 @@
+package qemu
+
+import (
+	"io"
+	"os"
+	"strings"
+)
+
+// Noise reports whether a line of QEMU's output is one of the dozens of warnings,
+// printed at every start, about CPU features that the emulator lacks.
+func Noise(line string) bool { return strings.Contains(line, "TCG doesn't support requested feature") }
+
+// LastWords returns the end of QEMU's log at path, as one line.
+func LastWords(path string) string {
+	const maxBytes, maxLines = 64 << 10, 3
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	_, _ = file.Seek(-maxBytes, io.SeekEnd) // fails on a shorter log, which is read whole
+	text, _ := io.ReadAll(file)
+	var lines []string
+	for line := range strings.Lines(string(text)) {
+		line = strings.TrimSpace(line)
+		// A dump of the CPU's registers follows the line that says what KVM met.
+		if strings.HasPrefix(line, "EAX=") || strings.HasPrefix(line, "RAX=") {
+			break
+		}
+		if line != "" && !Noise(line) && !strings.Contains(line, "warning: host doesn't support") {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-maxLines):], "; ")
+}

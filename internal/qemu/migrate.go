@@ -1,0 +1,113 @@
+package qemu
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+)
+
+const migrationPoll = 2 * time.Millisecond
+
+// Contents says what a migration stream holds.
+type Contents bool
+
+// The contents.
+const (
+	Everything  Contents = false
+	DevicesOnly Contents = true // RAM is in the file of Memory.File
+)
+
+type migrationURI struct {
+	URI string `json:"uri"`
+}
+
+func (m *Monitor) beginMigration(ctx context.Context, command string, file *os.File, contents Contents) error {
+	type capability struct {
+		Name  string `json:"capability"`
+		State bool   `json:"state"`
+	}
+	err := do(ctx, m, "migrate-set-capabilities", struct {
+		Capabilities []capability `json:"capabilities"`
+	}{[]capability{{"x-ignore-shared", bool(contents)}}})
+	if err != nil {
+		return err
+	}
+	name, err := m.passFile(ctx, file)
+	if err != nil {
+		return err
+	}
+	return do(ctx, m, command, migrationURI{"fd:" + name})
+}
+
+// Save writes a paused guest's state to file. Afterwards QEMU holds no lock on the disks.
+func (m *Monitor) Save(ctx context.Context, file *os.File, contents Contents) error {
+	err := do(ctx, m, "migrate-set-parameters", struct {
+		Bandwidth int64 `json:"max-bandwidth"`
+	}{1 << 40}) // the default is 128 MiB/s
+	if err != nil {
+		return err
+	}
+	if err := m.beginMigration(ctx, "migrate", file, contents); err != nil {
+		return err
+	}
+	result, err := m.awaitMigration(ctx)
+	if err == nil && result.Status != "completed" {
+		return fmt.Errorf("QEMU could not save the guest: %s %s", result.Status, result.Error)
+	}
+	return err
+}
+
+// Load reads what Save wrote into a QEMU started with Spec.Incoming, and leaves the
+// guest paused. If the state does not fit, QEMU exits, and says why in its log.
+func (m *Monitor) Load(ctx context.Context, file *os.File, contents Contents) error {
+	if err := m.beginMigration(ctx, "migrate-incoming", file, contents); err != nil {
+		return err
+	}
+	return poll(ctx, func() (bool, error) {
+		status, err := m.Status(ctx)
+		return status != InMigrate, err
+	})
+}
+
+// CancelSave ends a Save, if one is under way, so that the guest can continue.
+func (m *Monitor) CancelSave(ctx context.Context) error {
+	if err := do(ctx, m, "migrate_cancel", none{}); err != nil {
+		return err
+	}
+	_, err := m.awaitMigration(ctx)
+	return err
+}
+
+type migration struct {
+	Status string `json:"status"`
+	Error  string `json:"error-desc"`
+}
+
+func (m *Monitor) awaitMigration(ctx context.Context) (result migration, err error) {
+	err = poll(ctx, func() (bool, error) {
+		if result, err = call[migration](ctx, m, "query-migrate", none{}); err != nil {
+			return false, err
+		}
+		switch result.Status {
+		case "", "none", "completed", "failed", "cancelled":
+			status, err := m.Status(ctx)
+			return status != FinishMigrate, err
+		}
+		return false, nil
+	})
+	return result, err
+}
+
+// poll ends with ctx, since done then fails.
+func poll(ctx context.Context, done func() (bool, error)) error {
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(migrationPoll):
+		}
+	}
+}

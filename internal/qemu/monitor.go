@@ -1,0 +1,185 @@
+package qemu
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+
+	"cocoon-macos/internal/state"
+)
+
+// ErrClosed means that the connection to QEMU ended, as it does when QEMU exits.
+var ErrClosed = errors.New("QEMU has closed its monitor")
+
+// Monitor is a QMP connection. A socket serves one at a time, so close it soon.
+// Its methods may be called from several goroutines.
+type Monitor struct {
+	conn    *net.UnixConn
+	events  chan Event
+	greeted chan struct{}
+	closed  chan struct{}
+
+	mu      sync.Mutex
+	waiting map[string]chan<- message
+}
+
+// EventName is one of the events that a Monitor passes on.
+type EventName string
+
+// The events.
+const (
+	EventShutdown EventName = "SHUTDOWN"
+	EventReset    EventName = "RESET"
+	EventStop     EventName = "STOP"
+	EventResume   EventName = "RESUME"
+)
+
+// Event is something that happened to the guest.
+type Event struct {
+	Name   EventName
+	Reason string // of a shutdown or reset, such as "guest-reset"
+}
+
+type message struct {
+	Greeting *none           `json:"QMP"`
+	ID       string          `json:"id"`
+	Return   json.RawMessage `json:"return"`
+	Error    *struct {
+		Desc string `json:"desc"`
+	} `json:"error"`
+	Event EventName `json:"event"`
+	Data  struct {
+		Reason string `json:"reason"`
+	} `json:"data"`
+}
+
+type none struct{}
+
+// Dial connects to a QMP socket, waiting while it serves someone else.
+func Dial(ctx context.Context, path string) (*Monitor, error) {
+	conn, err := state.DialSocket(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach QEMU's monitor: %w", err)
+	}
+	m := &Monitor{
+		conn: conn, events: make(chan Event, 256), waiting: map[string]chan<- message{},
+		greeted: make(chan struct{}), closed: make(chan struct{}),
+	}
+	go m.read()
+	select {
+	case <-m.greeted:
+		err = do(ctx, m, "qmp_capabilities", none{})
+	case <-m.closed:
+		err = ErrClosed
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close frees the socket for the next client.
+func (m *Monitor) Close() error { return m.conn.Close() }
+
+// Events delivers events until the connection ends. Unread ones are dropped past 256.
+func (m *Monitor) Events() <-chan Event { return m.events }
+
+func (m *Monitor) read() {
+	defer close(m.events)
+	defer close(m.closed)
+	greet := sync.OnceFunc(func() { close(m.greeted) })
+	decoder := json.NewDecoder(m.conn)
+	for {
+		var msg message
+		if err := decoder.Decode(&msg); err != nil {
+			return
+		}
+		switch msg.Event {
+		case EventShutdown, EventReset, EventStop, EventResume:
+			select {
+			case m.events <- Event{msg.Event, msg.Data.Reason}:
+			default:
+			}
+		}
+		if msg.Greeting != nil {
+			greet()
+		}
+		m.mu.Lock()
+		if reply, ok := m.waiting[msg.ID]; ok {
+			delete(m.waiting, msg.ID)
+			reply <- msg
+		}
+		m.mu.Unlock()
+	}
+}
+
+// send writes a command, with a descriptor if file is not nil. Its id is random,
+// because a reply that was meant for the socket's last client can reach this one.
+func send[Args any](m *Monitor, command string, args Args, file *os.File) (<-chan message, error) {
+	id := state.RandomID()
+	line, err := json.Marshal(struct {
+		Execute   string `json:"execute"`
+		Arguments Args   `json:"arguments"`
+		ID        string `json:"id"`
+	}{command, args, id})
+	if err != nil {
+		return nil, err
+	}
+	var rights []byte
+	if file != nil {
+		rights = syscall.UnixRights(int(file.Fd()))
+	}
+	reply := make(chan message, 1)
+	m.mu.Lock()
+	m.waiting[id] = reply
+	m.mu.Unlock()
+	if _, _, err := m.conn.WriteMsgUnix(line, rights, nil); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrClosed, err)
+	}
+	return reply, nil
+}
+
+func callWithFile[Result, Args any](ctx context.Context, m *Monitor, command string, args Args, file *os.File) (Result, error) {
+	var result Result
+	reply, err := send(m, command, args, file)
+	if err != nil {
+		return result, err
+	}
+	select {
+	case <-ctx.Done():
+		return result, context.Cause(ctx)
+	case <-m.closed:
+		return result, ErrClosed
+	case msg := <-reply:
+		if msg.Error != nil {
+			return result, fmt.Errorf("QEMU refused %s: %s", command, msg.Error.Desc)
+		}
+		return result, json.Unmarshal(msg.Return, &result)
+	}
+}
+
+func call[Result, Args any](ctx context.Context, m *Monitor, command string, args Args) (Result, error) {
+	return callWithFile[Result](ctx, m, command, args, nil)
+}
+
+func do[Args any](ctx context.Context, m *Monitor, command string, args Args) error {
+	_, err := call[none](ctx, m, command, args)
+	return err
+}
+
+// passFile hands QEMU a descriptor and returns the name by which commands refer to it.
+func (m *Monitor) passFile(ctx context.Context, file *os.File) (string, error) {
+	name := "fd" + state.RandomID()
+	_, err := callWithFile[none](ctx, m, "getfd", struct {
+		Name string `json:"fdname"`
+	}{name}, file)
+	return name, err
+}

@@ -1,0 +1,58 @@
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// Status is QEMU's run state.
+type Status string
+
+// The states that are told apart. Any other is a pause that a command asked for.
+const (
+	Running       Status = "running"
+	InMigrate     Status = "inmigrate"
+	FinishMigrate Status = "finish-migrate"
+	IOError       Status = "io-error" // a write found the host's disk full
+	InternalError Status = "internal-error"
+	GuestPanicked Status = "guest-panicked"
+)
+
+// Status returns the run state.
+func (m *Monitor) Status(ctx context.Context) (Status, error) {
+	result, err := call[struct {
+		Status Status `json:"status"`
+	}](ctx, m, "query-status", none{})
+	return result.Status, err
+}
+
+// Pause stops the guest's CPUs and flushes its disks.
+func (m *Monitor) Pause(ctx context.Context) error { return do(ctx, m, "stop", none{}) }
+
+// Continue lets the guest run.
+func (m *Monitor) Continue(ctx context.Context) error { return do(ctx, m, "cont", none{}) }
+
+// PowerButton presses the ACPI power button.
+func (m *Monitor) PowerButton(ctx context.Context) error {
+	return do(ctx, m, "system_powerdown", none{})
+}
+
+// Build is what saved state depends on in QEMU itself.
+type Build struct {
+	Version string `json:"version"`
+	Machine string `json:"machine"`
+}
+
+// Build returns QEMU's version, and the machine type that "q35" stands for.
+func (m *Monitor) Build(ctx context.Context) (Build, error) {
+	version, err := call[struct {
+		QEMU struct{ Major, Minor, Micro int }
+	}](ctx, m, "query-version", none{})
+	machine, typeErr := call[string](ctx, m, "qom-get", struct {
+		Path     string `json:"path"`
+		Property string `json:"property"`
+	}{"/machine", "type"})
+	v := version.QEMU
+	return Build{fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Micro), machine}, errors.Join(err, typeErr)
+}

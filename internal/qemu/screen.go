@@ -1,0 +1,97 @@
+package qemu
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"net"
+	"os"
+	"syscall"
+)
+
+const maxScreenSide = 16384
+
+// Screenshot returns what the guest's display shows.
+func (m *Monitor) Screenshot(ctx context.Context) (image.Image, error) {
+	file, err := os.CreateTemp("", "cocoon-macos-screen-")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	// QEMU takes only a descriptor that is open as it would have opened the file.
+	forQEMU, err := os.OpenFile(file.Name(), os.O_WRONLY, 0)
+	_ = os.Remove(file.Name())
+	if err != nil {
+		return nil, err
+	}
+	defer forQEMU.Close()
+	type fdSet struct {
+		ID int `json:"fdset-id"`
+	}
+	set, err := callWithFile[fdSet](ctx, m, "add-fd", none{}, forQEMU)
+	if err != nil {
+		return nil, err
+	}
+	err = do(ctx, m, "screendump", struct {
+		Filename string `json:"filename"`
+	}{fmt.Sprintf("/dev/fdset/%d", set.ID)})
+	if err := errors.Join(err, do(ctx, m, "remove-fd", set)); err != nil {
+		return nil, err
+	}
+	return decodePPM(bufio.NewReader(file))
+}
+
+func decodePPM(r *bufio.Reader) (image.Image, error) {
+	var width, height int
+	_, err := fmt.Fscanf(r, "P6\n%d %d\n255\n", &width, &height)
+	if err != nil || min(width, height) < 1 || max(width, height) > maxScreenSide {
+		return nil, errors.New("QEMU's screenshot is not a PPM picture of a screen")
+	}
+	picture := image.NewRGBA(image.Rect(0, 0, width, height))
+	row := make([]byte, 3*width)
+	for y := range height {
+		if _, err := io.ReadFull(r, row); err != nil {
+			return nil, fmt.Errorf("QEMU's screenshot is cut short: %w", err)
+		}
+		for x := range width {
+			pixel := picture.Pix[picture.PixOffset(x, y):]
+			copy(pixel, row[3*x:3*x+3])
+			pixel[3] = 0xff
+		}
+	}
+	return picture, nil
+}
+
+// OpenVNC returns a VNC connection that needs no listener and asks for no password.
+// It outlives the Monitor.
+func (m *Monitor) OpenVNC(ctx context.Context) (net.Conn, error) {
+	syscall.ForkLock.RLock()
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(pair[0])
+		syscall.CloseOnExec(pair[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "vnc"), os.NewFile(uintptr(pair[1]), "vnc")
+	defer ours.Close()
+	defer theirs.Close()
+	name, err := m.passFile(ctx, theirs)
+	if err != nil {
+		return nil, err
+	}
+	err = do(ctx, m, "add_client", struct {
+		Protocol string `json:"protocol"`
+		Name     string `json:"fdname"`
+		SkipAuth bool   `json:"skipauth"`
+	}{"vnc", name, true})
+	if err != nil {
+		return nil, err
+	}
+	return net.FileConn(ours)
+}
