@@ -4,5 +4,8 @@ go 1.26.0
 
 require (
 	github.com/opencontainers/go-digest v1.0.0
-	golang.org/x/sys v0.50.0
+	golang.org/x/crypto v0.60.0
+	golang.org/x/sys v0.51.0
 )
+
+require golang.org/x/term v0.49.0 // indirect

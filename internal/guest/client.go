@@ -1,0 +1,151 @@
+package guest
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// ErrGone marks a Dial error that no retry will cure, because the VM has ended.
+var ErrGone = errors.New("the VM is no longer running")
+
+// ErrRefused marks a login that the guest turned down.
+var ErrRefused = errors.New("the guest refused the login")
+
+var errClosedPort = errors.New("nothing listens on the guest's SSH port (in macOS, turn on Remote Login)")
+
+// loginTimeout bounds a login to a guest that has stalled. It is sshd's own limit.
+const loginTimeout = 2 * time.Minute
+
+// Target says how to reach one guest.
+type Target struct {
+	Dial        func(context.Context) (net.Conn, error) // to its SSH port; may be called concurrently
+	Login       Login
+	HostKeyFile string    // pinned at the first login, in known_hosts form
+	Started     time.Time // when QEMU started
+}
+
+// Client is one SSH connection to a guest. Its methods may be called concurrently,
+// but sshd allows few channels on a connection: give each task a client of its own.
+type Client struct {
+	conn  ssh.Conn
+	login Login
+}
+
+// Connect makes one attempt to log in.
+func Connect(ctx context.Context, target Target) (*Client, error) {
+	conn, err := target.greet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return target.logIn(ctx, conn)
+}
+
+// Close ends the connection.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// greeted is a connection on which the guest has begun to speak.
+type greeted struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (g greeted) Read(p []byte) (int, error) { return g.reader.Read(p) }
+
+// greet dials and waits for the guest's first byte. A forwarded port accepts
+// connections long before the guest does, so a dial alone proves nothing.
+func (t Target) greet(ctx context.Context) (net.Conn, error) {
+	conn, err := t.Dial(ctx)
+	if errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, ErrGone) {
+		return nil, errClosedPort
+	}
+	if err != nil {
+		return nil, err
+	}
+	reader := bufio.NewReaderSize(conn, 128<<10)
+	err = interruptible(ctx, conn, func() error {
+		if _, err := reader.Peek(1); err != nil {
+			return errClosedPort
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return greeted{conn, reader}, nil
+}
+
+// interruptible runs step, which blocks on conn, and closes conn if it fails or ctx ends.
+func interruptible(ctx context.Context, conn io.Closer, step func() error) error {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	err := step()
+	if !stop() {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+func (t Target) logIn(ctx context.Context, conn net.Conn) (*Client, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout, errors.New("the guest stalled during the SSH login"))
+	defer cancel()
+	client := &Client{login: t.Login}
+	err := interruptible(ctx, conn, func() (err error) {
+		client.conn, err = t.handshake(conn)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return client, nil
+}
+
+func (t Target) handshake(conn net.Conn) (ssh.Conn, error) {
+	methods, err := t.Login.methods()
+	if err != nil {
+		return nil, err
+	}
+	pinned, err := readPin(t.HostKeyFile)
+	if err != nil {
+		return nil, err
+	}
+	shown := make(chan ssh.PublicKey, 1)
+	secured, channels, requests, err := ssh.NewClientConn(conn, "guest", &ssh.ClientConfig{
+		User:              t.Login.User,
+		Auth:              methods,
+		HostKeyAlgorithms: pinned.algorithms(),
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			select {
+			case shown <- key:
+			default: // a long connection exchanges keys again
+			}
+			return pinned.check(key)
+		},
+	})
+	if err != nil {
+		return nil, t.explain(err)
+	}
+	return ssh.NewClient(secured, channels, requests), pinned.noteLogin(<-shown)
+}
+
+// explain rewords a failed handshake. The library has no type for a refusal.
+func (t Target) explain(err error) error {
+	switch text := err.Error(); {
+	case errors.Is(err, errHostKey):
+		return errors.Unwrap(err)
+	case strings.Contains(text, "unable to authenticate"), strings.Contains(text, "authentication failures"),
+		strings.Contains(text, "unexpected message type 51"): // a refusal before any prompt
+		return fmt.Errorf("%w as %q; check --ssh-user, --ssh-password and --ssh-key", ErrRefused, t.Login.User)
+	}
+	return fmt.Errorf("the guest broke off the SSH login (%w)", err)
+}

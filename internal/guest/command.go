@@ -1,0 +1,63 @@
+package guest
+
+import (
+	"io"
+	"regexp"
+	"strings"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/size"
+)
+
+// MaxCommand is the most that a command's arguments and variables may hold together.
+// It is ARG_MAX on macOS.
+const MaxCommand = size.MiB
+
+// Command is a program to run in the guest, with the environment of a login shell.
+type Command struct {
+	Args []string // arrive exactly as given; no shell reads them
+	Env  []string // NAME=VALUE; these appear in no argv, on the host or in the guest
+	Dir  string   // absolute, or relative to the home folder
+	Sudo bool     // run as root
+	TTY  *TTY     // run on a terminal, which sends all output to Stdout
+
+	// A nil Stdin is empty and a nil writer discards. A Read of Stdin may still
+	// be pending when the command has ended.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// TTY describes a terminal.
+type TTY struct {
+	Term   string // the value of TERM; xterm if empty
+	Size   Size   // 80 by 24 if zero
+	Resize <-chan Size
+}
+
+// Size is a terminal's size in characters.
+type Size struct{ Columns, Rows uint16 }
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Check reports whether the command could be sent to a guest.
+func (c Command) Check() error {
+	if len(c.Args) == 0 || c.Args[0] == "" {
+		return fault.Invalid.Errorf("there is no command to run; put one after --")
+	}
+	if strings.HasPrefix(c.Args[0], "-") {
+		return fault.Invalid.Errorf("the command %q looks like a flag; put flags before --", c.Args[0])
+	}
+	for _, variable := range c.Env {
+		if name, _, ok := strings.Cut(variable, "="); !ok || !variableName.MatchString(name) {
+			return fault.Invalid.Errorf("cannot set the variable %.40q; write NAME=VALUE, with letters, digits and _ in NAME", name)
+		}
+	}
+	all := strings.Join(c.Args, " ") + strings.Join(c.Env, " ") + c.Dir
+	if strings.Contains(all, "\x00") {
+		return fault.Invalid.Errorf("an argument or a variable holds a NUL byte; pass binary data on standard input")
+	}
+	if int64(len(all)) > MaxCommand {
+		return fault.Invalid.Errorf("the arguments and variables are over %s; pass large data on standard input", size.Format(MaxCommand))
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+// Package guest does work inside a running guest and installs nothing there.
+// Commands and files go over SSH; the keyboard and the pointer go through QEMU.
+package guest
+
+import (
+	"errors"
+	"strings"
+	"unicode"
+
+	"golang.org/x/crypto/ssh"
+
+	"cocoon-macos/internal/fault"
+)
+
+// Login is an account in the guest. The password also answers sudo.
+type Login struct {
+	User     string
+	Password string
+	Key      []byte // a private key in PEM form, tried before the password
+}
+
+// Check reports whether the login can be tried at all.
+func (l Login) Check() error {
+	_, err := l.methods()
+	return err
+}
+
+func (l Login) methods() ([]ssh.AuthMethod, error) {
+	switch {
+	case l.User == "":
+		return nil, fault.Invalid.Errorf("the guest's user name is empty; give one with --ssh-user")
+	case strings.ContainsFunc(l.User, unicode.IsControl):
+		return nil, fault.Invalid.Errorf("the user name %q holds a control character; check --ssh-user", l.User)
+	case strings.ContainsFunc(l.Password, unicode.IsControl):
+		return nil, fault.Invalid.Errorf("the guest's password holds a line break or another control character; check --ssh-password")
+	}
+	methods := []ssh.AuthMethod{ssh.Password(l.Password), ssh.KeyboardInteractive(l.answer)}
+	if len(l.Key) == 0 {
+		return methods, nil
+	}
+	signer, err := parseKey(l.Key)
+	if err != nil {
+		return nil, err
+	}
+	return append([]ssh.AuthMethod{ssh.PublicKeys(signer)}, methods...), nil
+}
+
+// answer gives the password to each hidden prompt of a keyboard-interactive login.
+func (l Login) answer(_, _ string, questions []string, echoed []bool) ([]string, error) {
+	answers := make([]string, len(questions))
+	for i := range answers {
+		if !echoed[i] {
+			answers[i] = l.Password
+		}
+	}
+	return answers, nil
+}
+
+// PlainKey returns the key without the marks that editors add, which OpenSSH rejects.
+func PlainKey(key []byte) []byte {
+	text := strings.TrimSpace(strings.TrimPrefix(string(key), "\ufeff"))
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) + "\n")
+}
+
+func parseKey(key []byte) (ssh.Signer, error) {
+	signer, err := ssh.ParsePrivateKey(PlainKey(key))
+	if err == nil {
+		return signer, nil
+	}
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
+		return nil, fault.Invalid.Errorf("the SSH key has a passphrase; give --ssh-key a key without one")
+	}
+	if _, _, _, _, notPublic := ssh.ParseAuthorizedKey(key); notPublic == nil {
+		return nil, fault.Invalid.Errorf("the SSH key is a public key; give --ssh-key the private one, without .pub")
+	}
+	return nil, fault.Invalid.Errorf("the SSH key cannot be read (%w); give --ssh-key a private key as ssh-keygen writes it", err)
+}

@@ -1,0 +1,104 @@
+package guest
+
+import (
+	"fmt"
+	"path"
+	"strings"
+)
+
+// A command starts in a short dialogue. The account's shell, whichever it is, only
+// ever sees a fixed line that starts /bin/sh. That says hello with its pid, reads
+// one line of script from standard input and runs it. The script says ready and
+// becomes the command. So arguments meet no zsh, variables are in no argv, and
+// whatever a profile prints comes before a mark and is dropped.
+//
+// For sudo, the first script starts a second /bin/sh as root. The password is sent
+// only in answer to sudo's prompt, so it cannot be left over for the command.
+
+// The marks, written <cocoon:KIND:NUMBER>.
+const (
+	markHello    = "hello"
+	markPassword = "password"
+	markReady    = "ready"
+)
+
+const (
+	sayReady = `printf "<cocoon:%s:0>" ` + markReady
+	listen   = `printf "<cocoon:%s:%s>" ` + markHello + ` $$ >&2; IFS= read -r cocoon_script && eval "$cocoon_script"`
+
+	// systemPath finds the system's own tools without the cost of a login shell.
+	systemPath = "PATH=/usr/bin:/bin:/usr/sbin:/sbin"
+)
+
+// plainShell starts the dialogue directly.
+func plainShell() string { return "exec /bin/sh -c " + quote(listen) }
+
+// loginShell starts it after the user's profile, which gets neither the input nor the output.
+func loginShell() string {
+	return `exec "$SHELL" -l -c ` + quote(plainShell()+" <&8 >&9 8<&- 9>&-") + " 8<&0 9>&1 </dev/null >/dev/null"
+}
+
+// sudoScript hands the dialogue to root, and keeps PATH from sudo's secure_path.
+// With -k, sudo leaves no ticket behind.
+func sudoScript() string {
+	return `cd; exec sudo -k -S -p "<cocoon:` + markPassword + `:0>" /bin/sh -c ` + quote(`PATH=$1; `+listen) + ` sh "$PATH"`
+}
+
+// script becomes the command. It starts in the home folder, wherever a profile went.
+func (c Command) script(afterSudo bool) string {
+	var steps []string
+	if !afterSudo {
+		steps = append(steps, "{ cd || :; }")
+	}
+	if c.TTY != nil {
+		steps = append(steps, "stty echo icanon")
+	}
+	if c.Dir != "" {
+		steps = append(steps, "cd "+quote(operand(c.Dir)))
+	}
+	for _, variable := range c.Env {
+		steps = append(steps, "export "+quote(variable))
+	}
+	if c.TTY == nil {
+		steps = append(steps, sayReady)
+	}
+	words := make([]string, len(c.Args))
+	for i, arg := range c.Args {
+		words[i] = quote(arg)
+	}
+	return strings.Join(append(steps, sayReady+" >&2", "exec "+strings.Join(words, " ")), " && ")
+}
+
+// operand turns a user's guest path into one that no tool takes for a flag.
+// Commands start in the home folder, so that is what ~ and a relative path mean.
+func operand(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	if name == "~" || strings.HasPrefix(name, "~/") {
+		return "." + name[1:]
+	}
+	return "./" + name
+}
+
+// quote makes one word of any text. It adds no backslash, which fish would read.
+func quote(text string) string {
+	return "'" + strings.ReplaceAll(text, "'", `'"'"'`) + "'"
+}
+
+// oneLine rewrites a script as a line of printable ASCII, which passes
+// unchanged through a terminal and through `read` in any locale.
+func oneLine(script string) string {
+	if !strings.ContainsFunc(script, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return script + "\n"
+	}
+	var escaped strings.Builder
+	for _, b := range []byte(script) {
+		if b < ' ' || b > '~' || b == '\\' || b == '%' || b == '\'' {
+			fmt.Fprintf(&escaped, `\%03o`, b)
+		} else {
+			escaped.WriteByte(b)
+		}
+	}
+	return `eval "$(printf '` + escaped.String() + "')\"\n"
+}

@@ -1,0 +1,55 @@
+package guest
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// Shutdown asks the guest to power off, and does not wait for that. macOS often
+// ignores the power button, and may drop the connection before it answers.
+func (c *Client) Shutdown(ctx context.Context) error {
+	var asked bytes.Buffer
+	err := c.perform(ctx, task{script: "echo asked; exec shutdown -h now", sudo: true, stdout: &asked})
+	failure, exited := errors.AsType[*taskError](err)
+	signalled := exited && failure.code > 128 // by the shutdown itself
+	if err == nil || signalled || errors.Is(err, errDropped) && asked.Len() > 0 {
+		return nil
+	}
+	return fmt.Errorf("cannot shut the guest down: %w", err)
+}
+
+// Sync has the guest write its caches to its disks.
+func (c *Client) Sync(ctx context.Context) error {
+	if err := c.perform(ctx, task{script: "sync"}); err != nil {
+		return fmt.Errorf("cannot flush the guest's disks: %w", err)
+	}
+	return nil
+}
+
+// Refresh sets the clock of a resumed guest, and gives it entropy that its copies lack.
+// The date of macOS has no -s, and its /dev/urandom cannot be written.
+func (c *Client) Refresh(ctx context.Context) error {
+	seed := make([]byte, 64)
+	_, _ = rand.Read(seed) // it never fails
+	err := c.perform(ctx, task{
+		script: `read -r now && cat >/dev/random && date -u "$now"`,
+		sudo:   true,
+		stdin:  io.MultiReader(clock{}, bytes.NewReader(seed)),
+	})
+	if err != nil {
+		return fmt.Errorf("cannot refresh the guest's clock and entropy: %w", err)
+	}
+	return nil
+}
+
+// clock reads as one line for date(1). It looks at the time only once sudo has let us in.
+type clock struct{}
+
+func (clock) Read(p []byte) (int, error) {
+	return copy(p, time.Now().UTC().Round(time.Second).Format("010215042006.05\n")), io.EOF
+}

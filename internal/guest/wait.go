@@ -1,0 +1,169 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"net"
+	"time"
+)
+
+const (
+	// redialClosed is the pause after the guest has turned a connection away.
+	redialClosed = 100 * time.Millisecond
+	// redialSilent is how long an unanswered dial stands alone. One that was sent
+	// before the guest had a network is retransmitted only after seconds.
+	redialSilent = 250 * time.Millisecond
+	// redialBusy replaces it once the guest's network is known to work. Silence
+	// then means a busy sshd, which more connections would only slow down.
+	redialBusy = 2 * time.Second
+
+	// A booting guest may refuse a good login: for refusalGrace after it first
+	// answers, and, if we did not see it come up, only within bootTime of its start.
+	refusalGrace = 20 * time.Second
+	bootTime     = time.Minute
+)
+
+// Wait returns once a login has run `true`. The error at ctx's end says what was last seen.
+func Wait(ctx context.Context, target Target) (*Client, error) {
+	return target.retry(ctx, func(c *Client) error {
+		code, err := c.execute(ctx, Command{}, func(s *session) error { return s.request("true") })
+		if err == nil && code != 0 {
+			err = fmt.Errorf("the guest's login shell exits with code %d", code)
+		}
+		return err
+	})
+}
+
+// Open is Connect for a guest that may still be booting. A guest that has been
+// logged in to since it started is spared Wait's test command.
+func Open(ctx context.Context, target Target) (*Client, error) {
+	if !target.booted() {
+		return Wait(ctx, target)
+	}
+	return target.retry(ctx, func(*Client) error { return nil })
+}
+
+func (t Target) booted() bool {
+	pinned, err := readPin(t.HostKeyFile)
+	return err == nil && pinned.used.After(t.Started)
+}
+
+// waiter is what has been learnt about a guest in one wait.
+type waiter struct {
+	Target
+	last      error     // the latest failure
+	wasBooted bool      // a login had worked before this wait
+	reachable bool      // the guest's network has answered
+	sawBoot   bool      // SSH did not answer at first
+	graceEnd  time.Time // until when refusals are retried
+}
+
+func (t Target) retry(ctx context.Context, test func(*Client) error) (*Client, error) {
+	if err := t.Login.Check(); err != nil {
+		return nil, err
+	}
+	w := waiter{Target: t, wasBooted: t.booted(), last: errors.New("the guest does not answer on its SSH port")}
+	for {
+		client, err := w.attempt(ctx, test)
+		switch {
+		case err == nil:
+			return client, nil
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("%w: %s", context.Cause(ctx), w.last.Error())
+		case errors.Is(err, ErrGone), errors.Is(err, errHostKey), errors.Is(err, ErrRefused) && time.Now().After(w.graceEnd):
+			return nil, err
+		}
+		w.last = err
+		_ = pause(ctx, redialSilent) // the next attempt reports ctx's end
+	}
+}
+
+func (w *waiter) attempt(ctx context.Context, test func(*Client) error) (*Client, error) {
+	conn, err := w.firstGreeting(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w.reachable = true
+	if w.graceEnd.IsZero() && !w.wasBooted {
+		w.graceEnd = time.Now().Add(refusalGrace)
+		if end := w.Started.Add(bootTime); !w.sawBoot && end.Before(w.graceEnd) {
+			w.graceEnd = end
+		}
+	}
+	client, err := w.logIn(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if err := test(client); err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+type greeting struct {
+	conn net.Conn
+	err  error
+}
+
+// firstGreeting keeps fresh dials going until the guest speaks on one of them.
+func (w *waiter) firstGreeting(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan greeting)
+	next := time.NewTimer(0)
+	defer next.Stop()
+	for dials := uint(0); ; {
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-next.C:
+			dials++
+			gap := redialSilent
+			if w.reachable || w.wasBooted && dials == 1 {
+				gap = redialBusy
+			}
+			// Every second dial is twice as patient, every fourth twice again, and so
+			// on: few are open at once, yet the slowest sshd gets its turn.
+			go w.dial(ctx, 4*gap<<min(bits.TrailingZeros(dials), 5), results)
+			next.Reset(gap)
+		case result := <-results:
+			if result.err == nil || errors.Is(result.err, ErrGone) {
+				return result.conn, result.err
+			}
+			w.sawBoot = true
+			if !errors.Is(result.err, context.DeadlineExceeded) {
+				w.last = result.err
+				w.reachable = errors.Is(result.err, errClosedPort)
+				next.Reset(redialClosed)
+			}
+		}
+	}
+}
+
+func (t Target) dial(ctx context.Context, patience time.Duration, results chan<- greeting) {
+	attempt, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := t.greet(attempt)
+	if err != nil && attempt.Err() != nil {
+		err = context.DeadlineExceeded
+	}
+	select {
+	case results <- greeting{conn, err}:
+	case <-ctx.Done():
+		if err == nil {
+			_ = conn.Close()
+		}
+	}
+}
+
+func pause(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(duration):
+		return nil
+	}
+}
