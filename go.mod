@@ -6,6 +6,13 @@ require (
 	github.com/opencontainers/go-digest v1.0.0
 	golang.org/x/crypto v0.60.0
 	golang.org/x/sys v0.51.0
+	golang.org/x/sys v0.50.0
+	oras.land/oras-go/v2 v2.7.0
+)
+
+require (
+	github.com/opencontainers/image-spec v1.1.1 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 )
 
 require golang.org/x/term v0.49.0 // indirect

@@ -1,0 +1,78 @@
+// Package image gives names to stacks of layers, and moves them to and from files,
+// URLs and registries. Every method of Store may be called from many goroutines and processes.
+package image
+
+import (
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/progress"
+	"cocoon-macos/internal/registry"
+)
+
+// Image is a read-only disk.
+type Image struct {
+	Name        string
+	Layers      layer.Stack
+	Size        int64 // of its layers' files
+	VirtualSize int64 // of the disk
+	Created     time.Time
+	Source      digest.Digest // of the manifest or file that it was pulled as, if it was
+	ISO         bool          // only from TakeIn: it is to be attached as a CD
+}
+
+// Digest identifies the image's content.
+func (i Image) Digest() digest.Digest { return i.Layers.Top().Digest() }
+
+// View is an image as the CLI and the HTTP API print it.
+type View struct {
+	ID          digest.Digest   `json:"id"`
+	Name        string          `json:"name"`
+	Type        string          `json:"type"`
+	Size        int64           `json:"size"`
+	CreatedAt   time.Time       `json:"created_at"`
+	VirtualSize int64           `json:"virtual_size"`
+	Layers      []digest.Digest `json:"layers"`
+	Source      digest.Digest   `json:"source_digest,omitempty"`
+}
+
+// viewType is what cocoonstack/cocoon-macos calls every disk image.
+const viewType = "cloudimg"
+
+// View returns the printed form.
+func (i Image) View() View {
+	view := View{
+		ID: i.Digest(), Name: i.Name, Type: viewType, Size: i.Size, CreatedAt: i.Created,
+		VirtualSize: i.VirtualSize, Source: i.Source,
+	}
+	for _, name := range i.Layers {
+		view.Layers = append(view.Layers, name.Digest())
+	}
+	return view
+}
+
+// PullOptions adjusts a pull. The zero value is the usual one.
+type PullOptions struct {
+	Force       bool   // ask again for a stored name, and replace damaged layers
+	PlainHTTP   bool   // speak to the registry without TLS
+	Connections int    // 0 for the default
+	SHA256      string // what the file at a URL, or an image's manifest or top layer, must hash to
+	Progress    progress.Func
+	Credentials registry.Credentials // nil for Docker's config file and helpers
+}
+
+// PushOptions adjusts a push or an export. The zero value is the usual one.
+type PushOptions struct {
+	PlainHTTP   bool
+	Connections int
+	Progress    progress.Func
+	Credentials registry.Credentials
+}
+
+// ResolveOptions says where Resolve may look.
+type ResolveOptions struct {
+	AllowFiles bool // only for a caller who may read this host's files
+	Pull       PullOptions
+}

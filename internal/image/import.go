@@ -1,0 +1,128 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sys/unix"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/progress"
+)
+
+// diskFile is an open host file that holds a disk.
+type diskFile struct {
+	*os.File
+	size     int64
+	format   format
+	identity string // changes whenever the content may have
+}
+
+// openDisk opens the file at path and checks what it holds. Errors call it shownAs.
+func openDisk(path, shownAs string, allowISO bool) (*diskFile, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(absolute, os.O_RDONLY|unix.O_NONBLOCK, 0) // a FIFO must not hang us
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.NotFound.Errorf("there is no file %s", shownAs)
+	}
+	if err != nil {
+		return nil, err
+	}
+	disk := &diskFile{File: file}
+	if disk.identity, disk.size, err = identify(file); err == nil {
+		disk.format, err = detect(file, disk.size)
+	}
+	if err == nil && disk.format == iso && !allowISO {
+		err = fault.Invalid.Errorf("it is a CD image, not a system disk; attach it to a VM with --installer")
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, fmt.Errorf("cannot use %s: %w", shownAs, err)
+	}
+	return disk, nil
+}
+
+func identify(file *os.File) (identity string, size int64, err error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
+		return "", 0, err
+	}
+	if stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		return "", 0, fault.Invalid.Errorf("it is not a regular file")
+	}
+	return digest.FromString(fmt.Sprint(stat.Dev, stat.Ino, stat.Size, stat.Mtim, stat.Ctim)).Encoded(), stat.Size, nil
+}
+
+// Import stores the disk in the file at path as the image ref.
+func (s *Store) Import(ctx context.Context, path, ref string, report progress.Func) (Image, error) {
+	if err := CheckName(ref); err != nil {
+		return Image{}, err
+	}
+	disk, err := openDisk(path, path, false)
+	if err != nil {
+		return Image{}, err
+	}
+	defer disk.Close()
+	w, err := s.layers.Begin()
+	if err != nil {
+		return Image{}, err
+	}
+	defer w.End()
+	name, err := s.copyIn(ctx, w, disk, report) // trusting no hint, so that it mends a damaged layer
+	if err != nil {
+		return Image{}, err
+	}
+	return s.Put(ref, layer.Stack{name})
+}
+
+// TakeIn returns the disk or ISO in the file at path as one image layer without a name,
+// kept by w. A file is copied only once, for as long as something needs its layer.
+func (s *Store) TakeIn(ctx context.Context, w *layer.Work, path string, report progress.Func) (Image, error) {
+	return s.takeIn(ctx, w, path, true, report)
+}
+
+func (s *Store) takeIn(ctx context.Context, w *layer.Work, path string, allowISO bool, report progress.Func) (Image, error) {
+	disk, err := openDisk(path, path, allowISO)
+	if err != nil {
+		return Image{}, err
+	}
+	defer disk.Close()
+	lock, err := s.dir.Lock(ctx, disk.hintName())
+	if err != nil {
+		return Image{}, err
+	}
+	defer lock.Unlock()
+	name := s.readHint(disk.hintName()).Layer
+	if name == "" || w.Keep(name) != nil || !s.layers.Has(name) {
+		if name, err = s.copyIn(ctx, w, disk, report); err != nil {
+			return Image{}, err
+		}
+	}
+	img, err := s.describe(layer.Stack{name})
+	img.ISO = disk.format == iso
+	return img, err
+}
+
+func (d *diskFile) hintName() string { return fileHint + d.identity }
+
+// copyIn makes a layer of a file that stays the user's.
+func (s *Store) copyIn(ctx context.Context, w *layer.Work, disk *diskFile, report progress.Func) (layer.Name, error) {
+	name, err := makeLayer(ctx, w, disk, meter{"importing " + filepath.Base(disk.Name()), disk.size, report})
+	if err != nil {
+		return "", fmt.Errorf("cannot import %s: %w", disk.Name(), err)
+	}
+	if now, _, err := identify(disk.File); err != nil || now != disk.identity {
+		return "", fault.Conflict.Errorf("%s changed while it was being read; stop what writes to it and try again", disk.Name())
+	}
+	s.writeHint(disk.hintName(), hint{Layer: name})
+	return name, nil
+}

@@ -1,0 +1,116 @@
+package image
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/state"
+)
+
+const (
+	recordVersion = 1
+	recordSuffix  = ".json"
+	maxKey        = 200
+)
+
+type record struct {
+	Version     int           `json:"version"`
+	Name        string        `json:"name"`
+	Layers      layer.Stack   `json:"layers"`
+	Size        int64         `json:"size"`
+	VirtualSize int64         `json:"virtual_size"`
+	Created     time.Time     `json:"created"`
+	Source      digest.Digest `json:"source,omitempty"`
+}
+
+// key is the name of a record's file without its suffix. It spells out the image's
+// name where that fits, so that a damaged record can still be told.
+type key string
+
+func keyOf(name string) key {
+	if escaped := url.QueryEscape(name); len(escaped) <= maxKey {
+		return key(escaped)
+	}
+	return key("long-" + digest.FromString(name).Encoded())
+}
+
+// handle is what to pass to Remove to be rid of this record.
+func (k key) handle() string {
+	if name, err := url.QueryUnescape(string(k)); err == nil && keyOf(name) == k {
+		return name
+	}
+	return string(k)
+}
+
+func (k key) path(dir state.Dir) string { return filepath.Join(dir.Images(), string(k)+recordSuffix) }
+
+func keys(dir state.Dir) ([]key, error) {
+	files, err := state.Names(dir.Images())
+	var found []key
+	for _, file := range files {
+		if stem, ok := strings.CutSuffix(file, recordSuffix); ok {
+			found = append(found, key(stem))
+		}
+	}
+	return found, err
+}
+
+// read returns the image of a record. With state.ErrNewer it may return one too, to be shown.
+func (k key) read(dir state.Dir) (Image, error) {
+	r, err := state.ReadRecord[record](k.path(dir), recordVersion)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Image{}, err
+	}
+	var img Image
+	if keyOf(r.Name) == k && isImageStack(r.Layers) {
+		img = Image{Name: r.Name, Layers: r.Layers, Size: r.Size, VirtualSize: r.VirtualSize, Created: r.Created, Source: r.Source}
+	} else if err == nil {
+		err = fmt.Errorf("the record %s is damaged: its name or layers are wrong", k.path(dir))
+	}
+	if err != nil && !errors.Is(err, state.ErrNewer) {
+		return Image{}, fmt.Errorf("%w; remove it with `cocoon-macos image rm %s`", err, k.handle())
+	}
+	return img, err
+}
+
+func isImageStack(stack layer.Stack) bool {
+	return len(stack) > 0 && !slices.ContainsFunc(stack, func(name layer.Name) bool { return !name.Valid() || !name.IsImage() })
+}
+
+// readAll returns every image that can be shown, and what is wrong with each record that cannot be used.
+func readAll(dir state.Dir) (images []Image, problems []error, err error) {
+	all, err := keys(dir)
+	for _, k := range all {
+		img, err := k.read(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			problems = append(problems, err)
+		}
+		if img.Name != "" {
+			images = append(images, img)
+		}
+	}
+	slices.SortFunc(images, func(a, b Image) int { return strings.Compare(a.Name, b.Name) })
+	return images, problems, err
+}
+
+// Roots returns every layer that an image needs. It fails if any record is unreadable or newer.
+func Roots(dir state.Dir) ([]layer.Name, error) {
+	images, problems, err := readAll(dir)
+	if err := errors.Join(append(problems, err)...); err != nil {
+		return nil, err
+	}
+	var roots []layer.Name
+	for _, img := range images {
+		roots = append(roots, img.Layers...)
+	}
+	return roots, nil
+}

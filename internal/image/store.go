@@ -1,0 +1,238 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/registry"
+	"cocoon-macos/internal/state"
+)
+
+// Store is the images of a state directory.
+type Store struct {
+	dir    state.Dir
+	layers *layer.Store
+}
+
+// NewStore returns the images of dir, whose layers are in layers.
+func NewStore(dir state.Dir, layers *layer.Store) *Store { return &Store{dir: dir, layers: layers} }
+
+// List returns the images in order of name, and warns of each record that cannot be used.
+func (s *Store) List() ([]Image, error) {
+	images, problems, err := readAll(s.dir)
+	for _, problem := range problems {
+		slog.Warn(problem.Error())
+	}
+	return images, err
+}
+
+// Get returns the image with this name, or with a digest that begins so.
+func (s *Store) Get(ref string) (Image, error) {
+	matches, err := s.find(ref)
+	if err != nil {
+		return Image{}, err
+	}
+	return matches[0], nil
+}
+
+// find returns the one image that ref means, under each name that fits.
+func (s *Store) find(ref string) ([]Image, error) {
+	name, err := canonical(ref)
+	if err != nil {
+		return nil, err
+	}
+	if img, err := keyOf(name).read(s.dir); !errors.Is(err, fs.ErrNotExist) {
+		return []Image{img}, err
+	}
+	matches, err := s.findByDigest(ref)
+	if err == nil && len(matches) == 0 {
+		if isURL(ref) {
+			ref = name
+		}
+		err = fault.NotFound.Errorf("image %q not found", ref)
+	}
+	return matches, err
+}
+
+func (s *Store) findByDigest(text string) ([]Image, error) {
+	prefix := digestPrefix(text)
+	pinned, _ := registry.ParseReference(text) // a URL pins nothing
+	if prefix == "" && pinned.Digest == "" {
+		return nil, nil
+	}
+	images, _, err := readAll(s.dir)
+	images = slices.DeleteFunc(images, func(img Image) bool {
+		if prefix != "" {
+			return !strings.HasPrefix(img.Digest().Encoded(), prefix)
+		}
+		named, _ := registry.ParseReference(img.Name)
+		return named.Host != pinned.Host || named.Repository != pinned.Repository || !img.is(pinned.Digest)
+	})
+	for _, img := range images {
+		if img.Digest() != images[0].Digest() {
+			return nil, fault.Invalid.Errorf("%q fits both %s and %s; give more of the digest", text, images[0].Name, img.Name)
+		}
+		if _, err := keyOf(img.Name).read(s.dir); errors.Is(err, state.ErrNewer) {
+			return nil, err
+		}
+	}
+	return images, err
+}
+
+// is reports whether d is the digest of the image, or of what it was pulled as.
+func (i Image) is(d digest.Digest) bool { return d == i.Digest() || d == i.Source }
+
+// errIncomplete marks an image whose record names a layer that is gone.
+var errIncomplete = errors.New("pull or import it again")
+
+// hold is Get for an image whose layers must exist until w ends.
+func (s *Store) hold(w *layer.Work, ref string) (Image, error) {
+	var tried layer.Stack
+	for {
+		img, err := s.Get(ref)
+		if err != nil {
+			return Image{}, err
+		}
+		if err := w.Keep(img.Layers...); err != nil {
+			return Image{}, err
+		}
+		missing := slices.IndexFunc(img.Layers, func(name layer.Name) bool { return !s.layers.Has(name) })
+		if missing < 0 {
+			return img, nil
+		}
+		if slices.Equal(tried, img.Layers) {
+			return Image{}, fmt.Errorf("the image %q has lost its layer %s; %w", img.Name, img.Layers[missing], errIncomplete)
+		}
+		tried = img.Layers // the name may have been removed or moved meanwhile
+	}
+}
+
+// Put names a stack of image layers that the caller keeps, and frees what the name held before.
+func (s *Store) Put(name string, layers layer.Stack) (Image, error) {
+	ref, err := newName(name)
+	if err != nil {
+		return Image{}, err
+	}
+	return s.put(ref.String(), layers, "")
+}
+
+func (s *Store) put(name string, layers layer.Stack, source digest.Digest) (Image, error) {
+	img, err := s.describe(layers)
+	if err != nil {
+		return Image{}, err
+	}
+	img.Name, img.Source = name, source
+	return img, s.write(img)
+}
+
+// describe returns the nameless image that these layers make.
+func (s *Store) describe(layers layer.Stack) (Image, error) {
+	if !isImageStack(layers) {
+		return Image{}, fmt.Errorf("%v is not a stack of image layers", layers)
+	}
+	header, err := layer.Inspect(s.layers.Path(layers.Top()))
+	if err != nil {
+		return Image{}, err
+	}
+	img := Image{Layers: layers, VirtualSize: header.Size, Created: time.Now().UTC()}
+	for _, name := range layers {
+		info, err := os.Stat(s.layers.Path(name))
+		if err != nil {
+			return Image{}, err
+		}
+		img.Size += info.Size()
+	}
+	return img, nil
+}
+
+func (s *Store) write(img Image) error {
+	return s.change(keyOf(img.Name), func(path string) error {
+		return state.WriteRecord(s.dir, path, record{
+			Version: recordVersion, Name: img.Name, Layers: img.Layers, Size: img.Size,
+			VirtualSize: img.VirtualSize, Created: img.Created, Source: img.Source,
+		})
+	})
+}
+
+// change replaces or removes a record, damaged or not, and then frees the layers that only it needed.
+func (s *Store) change(k key, apply func(path string) error) error {
+	lock, err := s.dir.Lock(context.Background(), "image-"+string(k))
+	if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	old, err := k.read(s.dir)
+	if errors.Is(err, state.ErrNewer) {
+		return err
+	}
+	if err := apply(k.path(s.dir)); err != nil {
+		return err
+	}
+	lock.Unlock()
+	s.layers.Drop(old.Layers)
+	return nil
+}
+
+// Tag gives the image source the further name target.
+func (s *Store) Tag(source, target string) (Image, error) {
+	ref, err := newName(target)
+	if err != nil {
+		return Image{}, err
+	}
+	w, err := s.layers.Begin()
+	if err != nil {
+		return Image{}, err
+	}
+	defer w.End()
+	img, err := s.hold(w, source)
+	if err != nil {
+		return Image{}, err
+	}
+	img.Name = ref.String()
+	return img, s.write(img)
+}
+
+// Remove drops a name, and the layers that nothing else needs. A missing name is no error.
+func (s *Store) Remove(ref string) error {
+	k, err := s.keyToRemove(ref)
+	if fault.KindOf(err) == fault.NotFound {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return s.change(k, state.Remove)
+}
+
+// keyToRemove goes by the files' names first, since a record may be unreadable.
+func (s *Store) keyToRemove(ref string) (key, error) {
+	all, err := keys(s.dir)
+	if err != nil {
+		return "", err
+	}
+	if name, err := canonical(ref); err == nil && slices.Contains(all, keyOf(name)) {
+		return keyOf(name), nil
+	}
+	if i := slices.IndexFunc(all, func(k key) bool { return k.handle() == ref }); i >= 0 {
+		return all[i], nil
+	}
+	matches, err := s.find(ref)
+	if err != nil {
+		return "", err
+	}
+	if len(matches) > 1 {
+		return "", fault.Conflict.Errorf("the image %q has %d names, among them %s and %s; remove it by name", ref, len(matches), matches[0].Name, matches[1].Name)
+	}
+	return keyOf(matches[0].Name), nil
+}

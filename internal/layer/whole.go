@@ -1,0 +1,82 @@
+package layer
+
+import (
+	"encoding/binary"
+	"io"
+
+	"cocoon-macos/internal/fault"
+)
+
+const (
+	featureSubclusters = 1 << 4
+
+	entryZero       = 1
+	entryCompressed = 1 << 62
+	entryOffset     = 1<<56 - 1<<9
+)
+
+// CheckWhole refuses a qcow2 of length bytes whose tables point past its end. QEMU
+// would open such a file and read zeros in place of what is missing.
+func CheckWhole(file io.ReaderAt, length int64) error {
+	if _, err := ReadHeader(file); err != nil {
+		return err
+	}
+	var h rawHeader
+	if err := binary.Read(io.NewSectionReader(file, 0, version3Length), binary.BigEndian, &h); err != nil {
+		return err
+	}
+	if h.Version == 2 {
+		h.Incompatible = 0
+	}
+	if !h.within(file, uint64(length)) {
+		return fault.Invalid.Errorf("the qcow2 is truncated or damaged, as its tables point past its end; copy or download it again")
+	}
+	return nil
+}
+
+func (h rawHeader) within(file io.ReaderAt, length uint64) bool {
+	cluster, width := uint64(1)<<h.ClusterBits, uint64(8)
+	if h.Incompatible&featureSubclusters != 0 {
+		width = 16
+	}
+	if h.RefcountOffset >= length || h.L1Offset+8*uint64(h.L1Entries) > length {
+		return false
+	}
+	l1, l2 := make([]byte, 8*h.L1Entries), make([]byte, cluster)
+	if n, _ := file.ReadAt(l1, int64(h.L1Offset)); n < len(l1) {
+		return false
+	}
+	var read uint64 // tables never overlap, which bounds the work on a hostile file
+	for i := range uint64(h.L1Entries) {
+		table := binary.BigEndian.Uint64(l1[8*i:]) & entryOffset
+		if table == 0 {
+			continue
+		}
+		read += cluster
+		if n, _ := file.ReadAt(l2, int64(table)); n < len(l2) || read > length {
+			return false
+		}
+		for j := range cluster / width {
+			if h.needs(l2[j*width:][:width], (i*(cluster/width)+j)*cluster) > length {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// needs returns how long the file must be to hold the data of the L2 entry for this place on the disk.
+func (h rawHeader) needs(l2Entry []byte, place uint64) uint64 {
+	entry := binary.BigEndian.Uint64(l2Entry)
+	switch {
+	case entry&entryCompressed != 0: // its data ends somewhere in its last sector
+		shift := 62 - (h.ClusterBits - 8)
+		start, moreSectors := entry&(1<<shift-1), entry&(entryCompressed-1)>>shift
+		return start&^511 + moreSectors*512 + 1
+	case entry&entryZero != 0, entry&entryOffset == 0, place >= h.Size:
+		return 0
+	case len(l2Entry) > 8: // only some of its subclusters need exist
+		return entry & entryOffset
+	}
+	return entry&entryOffset + min(1<<h.ClusterBits, h.Size-place)
+}

@@ -1,0 +1,62 @@
+// Package registry speaks OCI on the wire: references, credentials, manifests and uploads.
+// docs/formats.md specifies what it stores.
+package registry
+
+import (
+	_ "crypto/sha256" // registers the algorithm with package digest
+	"regexp"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"oras.land/oras-go/v2/registry"
+
+	"cocoon-macos/internal/fault"
+)
+
+// MaxName is the length of the longest reference, in bytes.
+const MaxName = 512
+
+var hostPattern = regexp.MustCompile(`^([a-z0-9]([a-z0-9._-]*[a-z0-9])?|\[[0-9a-f:.]+\])(:[0-9]{1,5})?$`)
+
+// Reference is an image's name. It has either a tag or a digest.
+type Reference struct {
+	Host       string // "" for a name that belongs to no registry
+	Repository string
+	Tag        string
+	Digest     digest.Digest
+}
+
+// ParseReference reads [HOST/]REPOSITORY[:TAG][@DIGEST] as Docker does, but knows no
+// default registry. A missing tag is "latest", and a digest overrides a tag.
+func ParseReference(text string) (Reference, error) {
+	if len(text) > MaxName {
+		return Reference{}, fault.Invalid.Errorf("an image name has at most %d bytes, and this one has %d", MaxName, len(text))
+	}
+	path := strings.TrimSpace(text)
+	for _, scheme := range []string{"docker://", "oci://"} {
+		path = strings.TrimPrefix(path, scheme)
+	}
+	var ref Reference
+	first, rest, nested := strings.Cut(path, "/")
+	if first = strings.ToLower(first); nested && (strings.ContainsAny(first, ".:") || first == "localhost") {
+		ref.Host, path = first, rest
+	}
+	parsed, err := registry.ParseReference("localhost/" + path)
+	if err != nil || ref.Host != "" && !hostPattern.MatchString(ref.Host) || strings.HasSuffix(path, ":") || strings.HasSuffix(path, "@") {
+		return Reference{}, fault.Invalid.Errorf("%q is not an image name; write it like tahoe:26 or registry.example.com/team/tahoe:26, in lower case before the tag", text)
+	}
+	ref.Repository = parsed.Repository
+	if ref.Digest, err = parsed.Digest(); err != nil {
+		ref.Digest, ref.Tag = "", parsed.ReferenceOrDefault()
+	}
+	return ref, nil
+}
+
+// String returns the canonical form.
+func (r Reference) String() string {
+	name := strings.TrimPrefix(r.Host+"/"+r.Repository, "/")
+	if r.Digest != "" {
+		return name + "@" + r.Digest.String()
+	}
+	return name + ":" + r.Tag
+}
