@@ -6,7 +6,6 @@ require (
 	github.com/opencontainers/go-digest v1.0.0
 	golang.org/x/crypto v0.60.0
 	golang.org/x/sys v0.51.0
-	golang.org/x/sys v0.50.0
 	oras.land/oras-go/v2 v2.7.0
 )
 
