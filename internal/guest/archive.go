@@ -1,0 +1,144 @@
+package guest
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"cocoon-macos/internal/fault"
+)
+
+// Limits of one copy. Xcode has about 150,000 files, and a path in macOS ends at 1,024 bytes.
+const (
+	maxEntries    = 5_000_000
+	maxNameLength = 4096
+)
+
+// A tree yields a file, or a folder and all below it. Names are clean and relative,
+// and the top is ".". The content can be read only during the call.
+type (
+	tree    func(visit visitor) error
+	visitor func(entry *tar.Header, content io.Reader) error
+)
+
+// portable keeps what both sides can restore. In GNU's form a name is plain
+// bytes, where pax would have the guest's tar convert it for its locale.
+func portable(entry *tar.Header, name string) *tar.Header {
+	kept := &tar.Header{
+		Format: tar.FormatGNU, Typeflag: entry.Typeflag, Name: name,
+		Linkname: entry.Linkname, Mode: entry.Mode & 0o7777, ModTime: entry.ModTime,
+	}
+	if entry.Typeflag == tar.TypeReg {
+		kept.Size = entry.Size
+	}
+	return kept
+}
+
+// under returns the entry as it is named in an archive that holds its tree at top.
+func under(top string, entry *tar.Header) *tar.Header {
+	moved := portable(entry, path.Join(top, entry.Name))
+	if entry.Typeflag == tar.TypeLink {
+		moved.Linkname = path.Join(top, entry.Linkname)
+	}
+	return moved
+}
+
+func writeEntry(archive *tar.Writer, entry *tar.Header, content io.Reader, buffer []byte) error {
+	if err := archive.WriteHeader(entry); err != nil || entry.Size == 0 {
+		return err
+	}
+	n, err := io.CopyBuffer(archive, io.LimitReader(content, entry.Size), buffer)
+	if err == nil && n < entry.Size {
+		return fmt.Errorf("%q shrank while it was being copied", path.Base(entry.Name))
+	}
+	return err
+}
+
+// checker admits only entries that stay inside their tree, whoever wrote the archive.
+type checker struct {
+	count int
+	links map[string]bool
+}
+
+// admit cleans the entry's names, and reports whether it is of a kind that is copied.
+func (c *checker) admit(entry *tar.Header) (bool, error) {
+	if c.count++; c.count > maxEntries {
+		return false, fault.Invalid.Errorf("the archive has over %d entries; copy it in parts", maxEntries)
+	}
+	var err error
+	if entry.Name, err = c.inside(entry.Name); err != nil {
+		return false, err
+	}
+	switch entry.Typeflag {
+	case tar.TypeDir:
+	case tar.TypeReg, tar.TypeGNUSparse:
+		entry.Typeflag = tar.TypeReg
+	case tar.TypeLink:
+		entry.Linkname, err = c.inside(entry.Linkname)
+		if c.links[entry.Linkname] {
+			c.links[entry.Name] = true
+		}
+	case tar.TypeSymlink:
+		if len(entry.Linkname) > maxNameLength {
+			return false, fault.Invalid.Errorf("the target of the link %q is over %d bytes", entry.Name, maxNameLength)
+		}
+		c.links[entry.Name] = true
+	case tar.TypeXGlobalHeader:
+		return false, nil
+	default:
+		skipSpecial(entry.Name)
+		return false, nil
+	}
+	if entry.Name == "." && entry.Typeflag != tar.TypeDir {
+		return false, fault.Invalid.Errorf("the archive replaces its own top folder")
+	}
+	return true, err
+}
+
+func skipSpecial(name string) {
+	slog.Warn(fmt.Sprintf("skipped %q: it is not a file, a folder or a link", name))
+}
+
+func (c *checker) inside(name string) (string, error) {
+	if len(name) > maxNameLength {
+		return "", fault.Invalid.Errorf("the name %.60q... in the archive is over %d bytes", name, maxNameLength)
+	}
+	if !filepath.IsLocal(name) || strings.Contains(name, "\x00") {
+		return "", fault.Invalid.Errorf("the name %q in the archive points outside the destination", name)
+	}
+	name = path.Clean(name)
+	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
+		if c.links[parent] {
+			return "", fault.Invalid.Errorf("the name %q in the archive leads through the link %q", name, parent)
+		}
+	}
+	return name, nil
+}
+
+// archiveTree reads a tar stream of a folder's contents.
+func archiveTree(from io.Reader) tree {
+	return func(visit visitor) error {
+		archive, checked := tar.NewReader(from), checker{links: map[string]bool{}}
+		for {
+			entry, err := archive.Next()
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			if err != nil {
+				return fault.Invalid.Errorf("the tar archive is damaged or cut short (%w)", err)
+			}
+			copied, err := checked.admit(entry)
+			if err == nil && copied {
+				err = visit(entry, archive)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+}

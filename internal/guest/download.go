@@ -1,0 +1,151 @@
+package guest
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+
+	"cocoon-macos/internal/fault"
+)
+
+// packScript says whether $1 is a file or a folder, in a line of its own, and then archives it.
+const packScript = tarSettings + `
+if [ -d "$1" ]; then
+	cd "$1" && echo folder && exec tar -c --format gnutar -b 256 -f - .
+elif [ -f "$1" ]; then
+	echo file && exec tar -c --format gnutar -b 256 -L -f - "$1"
+elif [ -e "$1" ]; then
+	printf '%s is not a file or a folder\n' "$1" >&2; exit 1
+else
+	exit 83
+fi`
+
+// receive gives use the guest's file or tree, of which nothing is trusted. Only
+// when it returns nil has the guest confirmed that the tree was whole.
+func (c *Client) receive(ctx context.Context, from string, use func(source tree, folder bool) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reader, writer := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		err := copyError(from, c.perform(ctx, task{script: packScript, args: []string{operand(from)}, stdout: writer}))
+		ended <- err
+		writer.CloseWithError(err)
+	}()
+	err := readPacked(bufio.NewReaderSize(reader, streamBuffer), use)
+	select {
+	case failure := <-ended:
+		return cmp.Or(failure, err) // the guest's failure explains ours
+	default:
+	}
+	cancel()
+	_ = reader.Close()
+	<-ended
+	return err
+}
+
+func readPacked(from *bufio.Reader, use func(source tree, folder bool) error) error {
+	kind, err := from.ReadSlice('\n')
+	switch {
+	case string(kind) == "folder\n":
+		err = use(archiveTree(from), true)
+	case string(kind) == "file\n":
+		err = use(fileTree(from), false)
+	default:
+		return errors.Join(errors.New("the guest sent no archive"), err)
+	}
+	if err != nil {
+		return err
+	}
+	const maxPadding = 1 << 20
+	if _, err := io.CopyN(io.Discard, from, maxPadding); !errors.Is(err, io.EOF) {
+		return cmp.Or(err, errors.New("the guest sent more than the archive"))
+	}
+	return nil
+}
+
+// fileTree reads a tar stream of one file, whatever name that has there.
+func fileTree(from io.Reader) tree {
+	return func(visit visitor) error {
+		archive := tar.NewReader(from)
+		entry, err := archive.Next()
+		if err != nil || entry.Typeflag != tar.TypeReg {
+			return errors.New("the guest's archive does not hold the file")
+		}
+		entry.Name = "."
+		if err := visit(entry, archive); err != nil {
+			return err
+		}
+		if _, err := archive.Next(); !errors.Is(err, io.EOF) {
+			return errors.New("the guest's archive holds more than the one file")
+		}
+		return nil
+	}
+}
+
+// Download copies a file or a tree to the host. Nothing that the guest sends
+// can lead outside the destination, or leave a set-uid file or a device there.
+func (c *Client) Download(ctx context.Context, job Copy) (err error) {
+	var staged *stage
+	err = c.receive(ctx, job.From, func(source tree, folder bool) (err error) {
+		info, statErr := os.Stat(job.To)
+		to := job.place(job.To, folder, statErr == nil && info.IsDir())
+		if job.Exact {
+			if err := os.MkdirAll(to.folder, 0o777); err != nil {
+				return err
+			}
+		}
+		staged, err = newStage(to)
+		if errors.Is(err, os.ErrNotExist) {
+			return fault.NotFound.Errorf("the folder %q does not exist on the host", path.Clean(to.folder))
+		}
+		if err != nil {
+			return err
+		}
+		return source.metered(job.Progress, "copying "+job.From, 0)(staged.add)
+	})
+	if staged == nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, staged.close()) }()
+	if err != nil {
+		return err
+	}
+	if err := staged.commit(); err != nil {
+		return fmt.Errorf("cannot put the copy in %s: %w", job.To, err)
+	}
+	return nil
+}
+
+// DownloadArchive writes a tar stream of the guest's file under its own name, or of
+// its folder's contents. The stream has its closing blocks only if the copy was whole.
+func (c *Client) DownloadArchive(ctx context.Context, from string, to io.Writer) error {
+	archive, buffer := tar.NewWriter(to), make([]byte, streamBuffer)
+	err := c.receive(ctx, from, func(source tree, folder bool) error {
+		top := "."
+		if !folder {
+			top = path.Base(from)
+		}
+		return source(func(entry *tar.Header, content io.Reader) error {
+			return writeEntry(archive, under(top, entry), content, buffer)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// DownloadFile writes the content of one of the guest's files.
+func (c *Client) DownloadFile(ctx context.Context, file string, to io.Writer) error {
+	return copyError(file, c.perform(ctx, task{
+		script: `[ -e "$1" ] || exit 83; [ ! -d "$1" ] || exit 84; exec cat "$1"`,
+		args:   []string{operand(file)}, stdout: to,
+	}))
+}

@@ -1,0 +1,138 @@
+package guest
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"cocoon-macos/internal/fault"
+)
+
+// walkHost calls visit for a file, or for a folder and all below it, with the
+// name inside the tree and the path on the host. Only the top may be a link to follow.
+func walkHost(ctx context.Context, top string, visit func(name, file string, info fs.FileInfo) error) error {
+	info, err := os.Stat(top)
+	if errors.Is(err, os.ErrNotExist) {
+		return fault.NotFound.Errorf("%q does not exist on the host", top)
+	}
+	if err != nil {
+		return err
+	}
+	if info.Mode().IsRegular() {
+		return visit(".", top, info)
+	}
+	if !info.IsDir() {
+		return fault.Invalid.Errorf("%q is not a file or a folder; pipe a stream through vm exec -i", top)
+	}
+	root, err := filepath.EvalSymlinks(top)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+		if err = errors.Join(err, context.Cause(ctx)); err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		name, err := filepath.Rel(root, file)
+		if err != nil {
+			return err
+		}
+		return visit(name, file, info)
+	})
+}
+
+// Survey is what a file or a tree on the host holds.
+type Survey struct {
+	Folder bool
+	Bytes  int64
+}
+
+// SurveyHost measures a source for Upload, and reports what would keep it from being copied.
+func SurveyHost(ctx context.Context, top string) (Survey, error) {
+	var survey Survey
+	names := spellings{}
+	err := walkHost(ctx, top, func(name, _ string, info fs.FileInfo) error {
+		survey.Folder = survey.Folder || info.IsDir()
+		if info.Mode().IsRegular() {
+			survey.Bytes += info.Size()
+		}
+		return names.add(name)
+	})
+	return survey, err
+}
+
+func hostTree(ctx context.Context, top string) tree {
+	return func(visit visitor) error {
+		return walkHost(ctx, top, func(name, file string, info fs.FileInfo) (err error) {
+			entry := &tar.Header{Name: name, Mode: modeBits(info.Mode()), ModTime: info.ModTime()}
+			switch info.Mode().Type() {
+			case fs.ModeDir:
+				entry.Typeflag = tar.TypeDir
+				return visit(entry, nil)
+			case fs.ModeSymlink:
+				entry.Typeflag = tar.TypeSymlink
+				if entry.Linkname, err = os.Readlink(file); err != nil {
+					return err
+				}
+				return visit(entry, nil)
+			case 0:
+				content, err := os.Open(file)
+				if err != nil {
+					return err
+				}
+				defer content.Close()
+				entry.Typeflag, entry.Size = tar.TypeReg, info.Size()
+				return visit(entry, content)
+			}
+			skipSpecial(file)
+			return nil
+		})
+	}
+}
+
+func modeBits(mode fs.FileMode) int64 {
+	bits := int64(mode.Perm())
+	for flag, bit := range map[fs.FileMode]int64{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000} {
+		if mode&flag != 0 {
+			bits |= bit
+		}
+	}
+	return bits
+}
+
+// spellings finds names that APFS takes for one, where the later would replace the earlier.
+type spellings map[string]string
+
+func (s spellings) add(name string) error {
+	for ; name != "."; name = path.Dir(name) {
+		folded := strings.Map(foldCase, norm.NFD.String(name))
+		if !utf8.ValidString(name) {
+			folded = name // folding would make all bad bytes alike
+		}
+		other, seen := s[folded]
+		if seen && other != name {
+			return fault.Invalid.Errorf("macOS cannot tell %+q from %+q, as it ignores case and how accents are encoded; rename one", other, name)
+		}
+		if seen {
+			break
+		}
+		if s[folded] = name; len(s) > maxEntries {
+			return fault.Invalid.Errorf("the copy has over %d files; copy it in parts", maxEntries)
+		}
+	}
+	return nil
+}
+
+func foldCase(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }

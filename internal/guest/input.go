@@ -1,0 +1,70 @@
+package guest
+
+import (
+	"context"
+	"time"
+
+	"cocoon-macos/internal/qemu"
+)
+
+// The pace at which macOS is known to keep up. QEMU's USB keyboard queues only 16 events.
+const (
+	// KeyInterval is the default time from one typed character to the next.
+	KeyInterval = 60 * time.Millisecond
+	pressTime   = 80 * time.Millisecond
+	settleTime  = 300 * time.Millisecond
+)
+
+// step is some events and the pause after them.
+type step struct {
+	events []qemu.InputEvent
+	pause  time.Duration
+}
+
+// gesture is a run of steps that leaves no key or button down.
+type gesture []step
+
+// Input is keyboard or pointer input that has been checked, and can be played.
+type Input struct{ gestures []gesture }
+
+// Devices is a connection to a guest's keyboard and pointer.
+type Devices interface {
+	SendInput(ctx context.Context, events ...qemu.InputEvent) error
+	Close() error
+}
+
+// Play sends the input. QEMU serves one client at a time, so Play connects for each
+// gesture: other commands get in between two keys, but never inside a chord or a drag.
+func (in Input) Play(ctx context.Context, connect func(context.Context) (Devices, error)) error {
+	for _, g := range in.gestures {
+		devices, err := connect(ctx)
+		if err != nil {
+			return err
+		}
+		err = g.play(ctx, devices)
+		_ = devices.Close()
+		if err != nil {
+			return err
+		}
+		if err := pause(ctx, g[len(g)-1].pause); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// play sends all but the last pause. It is not cancelled, so that nothing stays pressed.
+func (g gesture) play(ctx context.Context, devices Devices) error {
+	const stuckQEMU = 30 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stuckQEMU)
+	defer cancel()
+	for i, s := range g {
+		if i > 0 {
+			time.Sleep(g[i-1].pause)
+		}
+		if err := devices.SendInput(ctx, s.events...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

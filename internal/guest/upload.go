@@ -1,0 +1,163 @@
+package guest
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strconv"
+
+	"cocoon-macos/internal/fault"
+)
+
+// The exit codes with which our scripts report a path that does not suit.
+const (
+	exitMissing  = 83
+	exitIsFolder = 84
+)
+
+// tarSettings keeps the tar of macOS from making and reading ._ files.
+const tarSettings = "export COPYFILE_DISABLE=1\n"
+
+// unpackScript takes an archive from packTree into the folder $1, which it makes if $2 is set.
+// An archive that is cut between two entries looks whole to tar, so it counts only
+// with its last entry, which also holds the folders' real modes and times.
+const unpackScript = tarSettings + `
+[ -z "$2" ] || mkdir -p "$1" || exit
+[ -d "$1" ] || exit 83
+stage=$(mktemp -d "$1/` + stagePrefix + `XXXXXX") || exit
+trap 'rm -rf "$stage"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+tar -xpo -b 256 -f - -C "$stage" && [ -f "$stage/folders.tar" ] || exit
+merge() {
+	for from in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+		to=$2/${from##*/}
+		{ [ -e "$from" ] || [ -L "$from" ]; } && { [ -e "$to" ] || [ -L "$to" ]; } || continue
+		kinds=
+		for side in "$from" "$to"; do
+			if [ -d "$side" ] && [ ! -L "$side" ]; then kinds=${kinds}d; else kinds=${kinds}f; fi
+		done
+		case $kinds in
+		dd) { [ -w "$to" ] || chmod u+w "$to"; } && (merge "$from" "$to") && rmdir "$from" || exit;;
+		df|fd) printf '%s is a folder on one side only; remove it first\n' "$to" >&2; exit 1;;
+		esac
+	done
+	find "$1" -mindepth 1 -maxdepth 1 -exec /bin/sh -c 'exec mv -f "$@" "$0/"' "$2" {} +
+}
+[ ! -d "$stage/files" ] || merge "$stage/files" "$1" || exit
+[ ! -s "$stage/folders.tar" ] || tar -xpo -f "$stage/folders.tar" -C "$1"`
+
+// Upload copies a file or a tree from the host.
+func (c *Client) Upload(ctx context.Context, job Copy) error {
+	survey, err := SurveyHost(ctx, job.From)
+	if err != nil {
+		return err
+	}
+	to := operand(job.To)
+	err = c.perform(ctx, task{script: `[ -d "$1" ]`, args: []string{to}})
+	if _, no := errors.AsType[*taskError](err); err != nil && !no {
+		return err
+	}
+	source := hostTree(ctx, job.From).metered(job.Progress, "copying "+job.From, survey.Bytes)
+	return c.send(ctx, source, job.place(to, survey.Folder, err == nil), job.Exact)
+}
+
+// UploadArchive unpacks a tar stream into a folder of the guest, which is made if need be.
+func (c *Client) UploadArchive(ctx context.Context, archive io.Reader, folder string) error {
+	names := spellings{}
+	return c.send(ctx, func(visit visitor) error {
+		return archiveTree(archive)(func(entry *tar.Header, content io.Reader) error {
+			if err := names.add(entry.Name); err != nil {
+				return err
+			}
+			return visit(entry, content)
+		})
+	}, placement{operand(folder), "."}, true)
+}
+
+func (c *Client) send(ctx context.Context, source tree, to placement, makeFolder bool) error {
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(packTree(writer, source, to.name)) }()
+	args := []string{to.folder, ""}
+	if makeFolder {
+		args[1] = "make"
+	}
+	return copyError(to.folder, c.perform(ctx, task{script: unpackScript, args: args, stdin: reader}))
+}
+
+// packTree writes the archive that unpackScript reads.
+func packTree(to io.Writer, source tree, top string) error {
+	var folderList bytes.Buffer
+	batched, buffer := bufio.NewWriterSize(to, streamBuffer), make([]byte, streamBuffer)
+	archive, folders := tar.NewWriter(batched), tar.NewWriter(&folderList)
+	err := source(func(entry *tar.Header, content io.Reader) error {
+		staged := under(path.Join("files", top), entry)
+		if entry.Typeflag == tar.TypeDir {
+			staged.Mode = 0o700 // a read-only folder could be neither moved nor cleaned up
+			if final := under(top, entry); final.Name != "." {
+				if err := folders.WriteHeader(final); err != nil {
+					return err
+				}
+			}
+		}
+		return writeEntry(archive, staged, content, buffer)
+	})
+	if err == nil && folderList.Len() > 0 {
+		err = folders.Close()
+	}
+	if err != nil {
+		return err
+	}
+	last := &tar.Header{Typeflag: tar.TypeReg, Name: "folders.tar", Mode: 0o600, Size: int64(folderList.Len())}
+	if err := writeEntry(archive, last, &folderList, buffer); err != nil {
+		return err
+	}
+	return errors.Join(archive.Close(), batched.Flush())
+}
+
+// UploadFile writes a stream of any length to a file in the guest, all or nothing.
+func (c *Client) UploadFile(ctx context.Context, content io.Reader, file string, mode fs.FileMode) error {
+	folder, name := path.Split(operand(file))
+	if name == "" || name == "." || name == ".." {
+		return fault.Invalid.Errorf("%q names a folder; give the file's name too", file)
+	}
+	staged := folder + stagePrefix + rand.Text()
+	// A lost connection looks like the end of the stream, so the rename is a step of its own.
+	err := c.perform(ctx, task{
+		script: `[ -d "$1" ] || exit 83; [ ! -d "$2" ] || exit 84; umask 077; exec cat >"$3"`,
+		args:   []string{folder, folder + name, staged}, stdin: content,
+	})
+	if err == nil {
+		err = c.perform(ctx, task{
+			script: `chmod "$1" "$2" && mv -f "$2" "$3"`,
+			args:   []string{strconv.FormatInt(modeBits(mode), 8), staged, folder + name},
+		})
+	}
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), terminateTimeout)
+		defer cancel()
+		_ = c.perform(ctx, task{script: `rm -f "$1"`, args: []string{staged}}) // the first failure is the one to report
+	}
+	return copyError(file, err)
+}
+
+// copyError words the failure of a script that works on the guest's path name.
+func copyError(name string, err error) error {
+	failure, ok := errors.AsType[*taskError](err)
+	switch {
+	case !ok:
+		return err
+	case failure.code == exitMissing:
+		return fault.NotFound.Errorf("%q does not exist in the guest", path.Clean(name))
+	case failure.code == exitIsFolder:
+		return fault.Invalid.Errorf("%q in the guest is a folder; copy it as an archive", path.Clean(name))
+	}
+	return fmt.Errorf("the copy failed in the guest: %w", err)
+}
