@@ -3,8 +3,13 @@ module cocoon-macos
 go 1.26.0
 
 require (
+	github.com/containernetworking/cni v1.3.1
+	github.com/insomniacslk/dhcp v0.0.0-20260901064844-234b97448fae
 	github.com/opencontainers/go-digest v1.0.0
-	golang.org/x/crypto v0.60.0
+	github.com/vishvananda/netlink v1.3.1
+	github.com/vishvananda/netns v0.0.5
+	golang.org/x/crypto v0.61.0
+	golang.org/x/net v0.65.0
 	golang.org/x/sys v0.51.0
 	oras.land/oras-go/v2 v2.7.0
 )
@@ -15,4 +20,10 @@ require (
 	golang.org/x/text v0.44.0
 )
 
-require golang.org/x/term v0.49.0 // indirect
+require (
+	github.com/josharian/native v1.1.0 // indirect
+	github.com/pierrec/lz4/v4 v4.1.14 // indirect
+	github.com/u-root/uio v0.0.0-20230220225925-ffce2a382923 // indirect
+	go.opentelemetry.io/otel v1.29.0 // indirect
+	go.opentelemetry.io/otel/trace v1.29.0 // indirect
+)

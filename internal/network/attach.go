@@ -1,0 +1,186 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"cocoon-macos/internal/state"
+)
+
+const (
+	namePrefix   = "mac" // of our TAPs and namespaces
+	namespaceDir = "/run/netns"
+	cniInterface = "eth0"
+	cniTap       = "tap0"
+	defaultMTU   = 1500
+)
+
+// ErrUnreachable marks a Dial that waiting will not cure.
+var ErrUnreachable = errors.New("the host cannot reach the guest")
+
+// Attachment is a VM's place on a network of the host. In user mode only MAC is set.
+type Attachment struct {
+	Tap      string     `json:"tap,omitempty"`
+	TapOwned bool       `json:"tap_owned,omitempty"`
+	Netns    string     `json:"netns,omitempty"` // the path of the namespace that holds Tap
+	MAC      string     `json:"mac,omitempty"`   // what the guest must use
+	MTU      int        `json:"mtu,omitempty"`   // 0 is the default
+	IP       netip.Addr `json:"ip,omitzero"`     // from IPAM; the guest may not have taken it
+	Lease    Lease      `json:"lease,omitzero"`  // what goes with IP
+}
+
+// Attach makes a VM's network, or whatever a reboot or a kill has left missing of it.
+// If the first Attach of a VM fails, it leaves nothing.
+func Attach(ctx context.Context, dir state.Dir, vmid string, c Config, mac net.HardwareAddr) (Attachment, error) {
+	if c.Mode == User || c.Mode == "" {
+		return Attachment{MAC: mac.String()}, Detach(ctx, dir, vmid)
+	}
+	if err := checkPrivilege(c.Mode); err != nil {
+		return Attachment{}, err
+	}
+	if err := dir.Init(); err != nil {
+		return Attachment{}, err
+	}
+	var attachment Attachment
+	err := withNote(ctx, dir, vmid, func(n *note) error {
+		if n.exists() && n.Config != c {
+			if err := n.tearDown(ctx); err != nil {
+				return err
+			}
+			n = &note{dir: dir, vmid: vmid}
+		}
+		first := !n.exists()
+		if first {
+			n.plan(c)
+		}
+		err := n.build(ctx, mac)
+		if err != nil && first && n.exists() {
+			if err := n.tearDown(context.WithoutCancel(ctx)); err != nil {
+				slog.Warn(fmt.Sprintf("%v; `cocoon-macos gc` will try again", err))
+			}
+		}
+		attachment = n.Attachment
+		return err
+	})
+	return attachment, err
+}
+
+// Detach removes what Attach made. After a failure it can be called again.
+func Detach(ctx context.Context, dir state.Dir, vmid string) error {
+	if _, err := os.Stat(notePath(dir, vmid)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return withNote(ctx, dir, vmid, func(n *note) error { return n.tearDown(ctx) })
+}
+
+func withNote(ctx context.Context, dir state.Dir, vmid string, change func(*note) error) error {
+	lock, err := dir.Lock(ctx, "net-"+vmid)
+	if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	n, err := readNote(dir, vmid)
+	if err != nil {
+		return err
+	}
+	return change(n)
+}
+
+// plan picks names at random, so that no other state directory has them, not even a copy.
+func (n *note) plan(c Config) {
+	n.Config = c
+	switch c.Mode {
+	case Bridge:
+		n.Tap, n.TapOwned = namePrefix+state.RandomID()[:12], true
+	case CNI:
+		n.Tap, n.TapOwned, n.Netns = cniTap, true, filepath.Join(namespaceDir, namePrefix+state.RandomID())
+	default:
+		n.Tap = c.Tap
+	}
+}
+
+func (n *note) build(ctx context.Context, mac net.HardwareAddr) error {
+	if n.Config.Mode == CNI {
+		return n.buildCNI(ctx, mac)
+	}
+	if _, err := n.Config.Check(); err != nil {
+		return err
+	}
+	device := n.Config.Tap + n.Config.Bridge
+	link, err := net.InterfaceByName(device)
+	if err != nil {
+		return fmt.Errorf("cannot look at %s: %w", device, err)
+	}
+	if mtu := unlessDefault(link.MTU); n.Root != n.dir.Root() || n.MAC != mac.String() || n.MTU != mtu {
+		n.MAC, n.MTU = mac.String(), mtu
+		if err := n.save(); err != nil {
+			return err
+		}
+	}
+	if n.TapOwned {
+		return plugIntoBridge(n.Tap, n.Config.Bridge)
+	}
+	return nil
+}
+
+func unlessDefault(mtu int) int {
+	if mtu == defaultMTU {
+		return 0
+	}
+	return mtu
+}
+
+func (n *note) tearDown(ctx context.Context) error {
+	var err error
+	switch {
+	case n.Netns != "":
+		err = n.leaveCNI(ctx)
+	case n.TapOwned:
+		err = deleteTap(n.Tap)
+	}
+	if err != nil {
+		return err
+	}
+	return n.remove()
+}
+
+// Open brings the links up and returns the TAP, for QEMU's -netdev tap,fd=.
+func (a Attachment) Open() (tap *os.File, err error) {
+	err = inNamespace(a.Netns, func() error {
+		if a.Netns != "" {
+			if err := setLink(cniInterface, true); err != nil {
+				return err
+			}
+		}
+		if err := setLink(a.Tap, true); err != nil {
+			return err
+		}
+		tap, err = openTap(a.Tap)
+		return err
+	})
+	return tap, err
+}
+
+// Idle takes a stopped VM off its CNI network. A live interface that redirects
+// into a TAP with no reader has been seen to lock hosts up.
+func (a Attachment) Idle() error {
+	if a.Netns == "" || !isNamespace(a.Netns) {
+		return nil
+	}
+	return inNamespace(a.Netns, func() error { return setLink(cniInterface, false) })
+}
+
+// Enter moves the calling thread, which must be locked, into the VM's namespace if it has one.
+func (a Attachment) Enter() error {
+	if a.Netns == "" {
+		return nil
+	}
+	return enterNamespace(a.Netns)
+}

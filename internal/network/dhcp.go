@@ -1,0 +1,127 @@
+package network
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+	"github.com/insomniacslk/dhcp/rfc1035label"
+)
+
+// The lease is long, so that a guest keeps its address while it has no supervisor, but is
+// renewed often, so that a resumed guest learns soon if its address has changed.
+const (
+	leaseTime   = 365 * 24 * time.Hour
+	renewalTime = 10 * time.Minute
+)
+
+// sideAddress is our own address on the TAP of a CNI VM: the DHCP server, and the source
+// of Dial. It is in the part of the link-local range that no host picks for itself.
+func sideAddress() netip.Addr { return netip.AddrFrom4([4]byte{169, 254, 255, 67}) }
+
+// serveDHCP answers the guest until conn is closed.
+func (a Attachment) serveDHCP(conn net.PacketConn) {
+	buffer := make([]byte, maxFrame)
+	for {
+		size, _, err := conn.ReadFrom(buffer)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		request, err := dhcpv4.FromBytes(buffer[:size])
+		if err != nil {
+			continue
+		}
+		reply := a.answer(request)
+		if reply == nil {
+			continue
+		}
+		to := &net.UDPAddr{IP: net.IPv4bcast, Port: dhcpv4.ClientPort}
+		if toAddr(request.ClientIPAddr) == a.IP && reply.MessageType() == dhcpv4.MessageTypeAck {
+			to.IP = request.ClientIPAddr
+		}
+		if _, err := conn.WriteTo(reply.ToBytes(), to); err != nil {
+			slog.Debug(fmt.Sprintf("cannot answer the guest's DHCP request: %v", err))
+		}
+	}
+}
+
+// answer returns nil for what deserves no reply.
+func (a Attachment) answer(request *dhcpv4.DHCPv4) *dhcpv4.DHCPv4 {
+	if request.OpCode != dhcpv4.OpcodeBootRequest || request.ClientHWAddr.String() != a.MAC {
+		return nil
+	}
+	reply, err := dhcpv4.NewReplyFromRequest(request, dhcpv4.WithOption(dhcpv4.OptServerIdentifier(sideAddress().AsSlice())))
+	if err != nil {
+		return nil
+	}
+	kind := dhcpv4.MessageTypeAck
+	switch request.MessageType() {
+	case dhcpv4.MessageTypeDiscover:
+		kind = dhcpv4.MessageTypeOffer
+	case dhcpv4.MessageTypeRequest:
+		// An image remembers the lease of the VM that it was made from; a refusal ends that at once.
+		if toAddr(request.RequestedIPAddress()) != a.IP && toAddr(request.ClientIPAddr) != a.IP {
+			reply.UpdateOption(dhcpv4.OptMessageType(dhcpv4.MessageTypeNak))
+			return reply
+		}
+		reply.ClientIPAddr = request.ClientIPAddr
+	case dhcpv4.MessageTypeInform:
+		reply.ClientIPAddr = request.ClientIPAddr
+	default:
+		return nil
+	}
+	reply.UpdateOption(dhcpv4.OptMessageType(kind))
+	if request.MessageType() != dhcpv4.MessageTypeInform {
+		reply.YourIPAddr = a.IP.AsSlice()
+		reply.UpdateOption(dhcpv4.OptIPAddressLeaseTime(leaseTime))
+		reply.UpdateOption(dhcpv4.OptRenewTimeValue(renewalTime))
+	}
+	a.describeNetwork(reply)
+	return reply
+}
+
+func (a Attachment) describeNetwork(reply *dhcpv4.DHCPv4) {
+	reply.UpdateOption(dhcpv4.OptSubnetMask(net.CIDRMask(a.Lease.Bits, 32)))
+	routes := []*dhcpv4.Route{{Dest: toIPNet(netip.PrefixFrom(sideAddress(), 32)), Router: net.IPv4zero}}
+	for _, route := range a.Lease.Routes {
+		router := net.IPv4zero
+		if route.Via.IsValid() {
+			router = route.Via.AsSlice()
+		}
+		routes = append(routes, &dhcpv4.Route{Dest: toIPNet(route.To), Router: router})
+		if route.To.Bits() == 0 && route.Via.IsValid() {
+			reply.UpdateOption(dhcpv4.OptRouter(router))
+		}
+	}
+	reply.UpdateOption(dhcpv4.OptClasslessStaticRoute(routes...))
+	var servers []net.IP
+	for _, server := range a.Lease.DNS {
+		servers = append(servers, server.AsSlice())
+	}
+	if len(servers) > 0 {
+		reply.UpdateOption(dhcpv4.OptDNS(servers...))
+	}
+	if a.Lease.Domain != "" {
+		reply.UpdateOption(dhcpv4.OptDomainName(a.Lease.Domain))
+	}
+	if len(a.Lease.Search) > 0 {
+		reply.UpdateOption(dhcpv4.OptDomainSearch(&rfc1035label.Labels{Labels: a.Lease.Search}))
+	}
+	if a.MTU != 0 {
+		reply.UpdateOption(dhcpv4.OptGeneric(dhcpv4.OptionInterfaceMTU, binary.BigEndian.AppendUint16(nil, uint16(a.MTU))))
+	}
+}
+
+func toAddr(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip) // not valid for nil
+	return addr.Unmap()
+}
+
+func toIPNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}

@@ -1,0 +1,118 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+)
+
+// inNamespace runs work in the namespace at path; "" is the current one.
+func inNamespace(path string, work func() error) error {
+	if path == "" {
+		return work()
+	}
+	return elsewhere(func() error { return enterNamespace(path) }, work)
+}
+
+// elsewhere runs work on a thread that move has taken to another network namespace.
+func elsewhere(move, work func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		home, err := netns.Get()
+		if err != nil {
+			runtime.UnlockOSThread()
+			done <- err
+			return
+		}
+		defer home.Close()
+		moved := move()
+		if err = moved; moved == nil {
+			err = work()
+		}
+		if moved != nil || netns.Set(home) == nil {
+			runtime.UnlockOSThread() // or else the thread ends with this goroutine
+		}
+		done <- err
+	}()
+	return <-done
+}
+
+func newNamespace() error { return unix.Unshare(unix.CLONE_NEWNET) }
+
+func enterNamespace(path string) error {
+	target, err := netns.GetFromPath(path)
+	if err == nil {
+		defer target.Close()
+		err = netns.Set(target)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot enter the network namespace %s: %w", path, err)
+	}
+	return nil
+}
+
+func isNamespace(path string) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(path, &stat) == nil && stat.Type == unix.NSFS_MAGIC
+}
+
+func makeNamespace(path string) error {
+	err := shareMounts(filepath.Dir(path))
+	if err == nil {
+		err = os.WriteFile(path, nil, 0o400)
+	}
+	if err == nil {
+		err = elsewhere(newNamespace, func() error {
+			return unix.Mount("/proc/thread-self/ns/net", path, "", unix.MS_BIND, "")
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("cannot make the network namespace %s: %w", path, err)
+	}
+	return nil
+}
+
+// shareMounts prepares the folder as `ip netns` does, under the same lock. If that
+// were first done after our mounts, it would bury them where nothing can remove them.
+func shareMounts(folder string) error {
+	if err := os.MkdirAll(folder, 0o755); err != nil { //nolint:gosec // shared with every other user of namespaces
+		return err
+	}
+	lock, err := os.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+		return err
+	}
+	share := func() error { return unix.Mount("", folder, "", unix.MS_SHARED|unix.MS_REC, "") }
+	if err := share(); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	if err := unix.Mount(folder, folder, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	return share()
+}
+
+func removeNamespace(path string) error {
+	var err error
+	if isNamespace(path) {
+		err = unix.Unmount(path, unix.MNT_DETACH)
+	}
+	if err == nil {
+		err = os.Remove(path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("cannot remove the network namespace %s: %w", path, err)
+	}
+	return nil
+}
