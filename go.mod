@@ -17,7 +17,7 @@ require (
 require (
 	github.com/opencontainers/image-spec v1.1.1 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/text v0.44.0
+	golang.org/x/text v0.45.0
 )
 
 require (
