@@ -63,7 +63,7 @@ func (s *stage) add(entry *tar.Header, content io.Reader) error {
 	switch entry.Typeflag {
 	case tar.TypeDir:
 		s.folders = append(s.folders, stagedFolder{entry.Name, mode, entry.ModTime})
-		return s.inside.MkdirAll(entry.Name, 0o700)
+		return s.inside.Mkdir(entry.Name, 0o700) // like O_EXCL below, it fails on a link
 	case tar.TypeLink:
 		return s.inside.Link(entry.Linkname, entry.Name)
 	case tar.TypeSymlink:
