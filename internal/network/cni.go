@@ -65,6 +65,12 @@ func (n *note) joinCNI(ctx context.Context, network chain, mac net.HardwareAddr,
 		return err
 	}
 	return inNamespace(n.Netns, func() error {
+		// The ptp plugin takes no MAC, but unlike some others it ties nothing to the one that it picks.
+		if plugins.list.Plugins[0].Network.Type == "ptp" {
+			if err := setMAC(cniInterface, mac); err != nil {
+				return err
+			}
+		}
 		made, err := readPort()
 		if err != nil {
 			return fmt.Errorf("the CNI network %q is of no use to a VM: %w", network.Name, err)

@@ -24,6 +24,7 @@ func checkTap(string) error                  { return errors.ErrUnsupported }
 func checkBridge(string) error               { return errors.ErrUnsupported }
 func plugIntoBridge(_, _ string) error       { return errors.ErrUnsupported }
 func deleteTap(string) error                 { return errors.ErrUnsupported }
+func setMAC(string, net.HardwareAddr) error  { return errors.ErrUnsupported }
 func setLink(string, bool) error             { return errors.ErrUnsupported }
 func openTap(string) (*os.File, error)       { return nil, errors.ErrUnsupported }
 func inNamespace(string, func() error) error { return errors.ErrUnsupported }

@@ -163,6 +163,14 @@ func deleteTap(name string) error {
 	return nil
 }
 
+func setMAC(name string, mac net.HardwareAddr) error {
+	link, err := findLink("device", name)
+	if err != nil {
+		return err
+	}
+	return netlink.LinkSetHardwareAddr(link, mac)
+}
+
 func setLink(name string, up bool) error {
 	link, err := findLink("device", name)
 	if err != nil || (link.Attrs().Flags&net.FlagUp != 0) == up {
