@@ -1,0 +1,166 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+)
+
+// Status is the outcome of a Check.
+type Status string
+
+// The outcomes.
+const (
+	OK   Status = "ok"
+	Warn Status = "warn" // macOS may run badly, or the first start has more to do
+	Fail Status = "fail" // macOS will not run
+)
+
+// Check is one finding about the host.
+type Check struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Remedy string `json:"remedy,omitempty"`
+}
+
+const (
+	oldestQEMUMajor, oldestQEMUMinor = 7, 2
+
+	defaultGuestMemory = 8 * size.GiB
+	// A published image takes about 15 GiB, and a VM grows from there.
+	comfortableDisk = 40 * size.GiB
+)
+
+// Doctor checks everything that a macOS guest needs from the host, except the loader.
+func Doctor(ctx context.Context, dir state.Dir) []Check {
+	f := thisHost()
+	checks := []Check{f.kvm(openKVM), f.cpu(), f.clock()}
+	checks = append(checks, f.amdMSRs()...)
+	return append(
+		checks,
+		checkQEMU(ctx),
+		checkPrograms("qemu-img", Fail, process.QEMUImg),
+		checkPrograms("mtools", Fail, process.MFormat, process.MCopy),
+		checkPrograms("bsdtar", Warn, process.BSDTar), // only for a loader that is an ISO
+		f.firmware(), f.room(), checkDisk(dir.Root()),
+	)
+}
+
+func (f facts) cpu() Check {
+	if missing := f.missingFlags("sse4_2", "avx", "avx2"); len(missing) > 0 {
+		return Check{"cpu", Fail, "the CPU lacks " + strings.Join(missing, ", "), "use an Intel Haswell or AMD Zen host, or a newer one"}
+	}
+	model, _ := f.field("proc/cpuinfo", "model name")
+	return Check{Name: "cpu", Status: OK, Detail: model + ", with AVX2"}
+}
+
+func (f facts) clock() Check {
+	if missing := f.missingFlags("constant_tsc", "nonstop_tsc"); len(missing) > 0 {
+		return Check{"clock", Warn, "the CPU lacks " + strings.Join(missing, ", ") + ", so macOS may hang", "if this host is a VM, give it the invtsc CPU feature"}
+	}
+	if source := f.setting("sys/devices/system/clocksource/clocksource0/current_clocksource"); source != "tsc" {
+		return Check{"clock", Warn, fmt.Sprintf("the clocksource is %q, not tsc, so macOS may hang", source), "see why with dmesg | grep -i tsc; boot with clocksource=tsc"}
+	}
+	return Check{Name: "clock", Status: OK, Detail: "the TSC is invariant, and is the clocksource"}
+}
+
+// amdMSRs says nothing on other hosts. macOS reads registers that only Intel has.
+func (f facts) amdMSRs() []Check {
+	if vendor, _ := f.field("proc/cpuinfo", "vendor_id"); vendor != "AuthenticAMD" {
+		return nil
+	}
+	if f.setting("sys/module/kvm/parameters/ignore_msrs") != "Y" {
+		return []Check{{
+			"msrs", Fail, "kvm's ignore_msrs is off, which macOS needs on AMD",
+			"as root, write 1 to /sys/module/kvm/parameters/ignore_msrs, and \"options kvm ignore_msrs=1\" to /etc/modprobe.d/kvm.conf",
+		}}
+	}
+	return []Check{{Name: "msrs", Status: OK, Detail: "kvm's ignore_msrs is on"}}
+}
+
+func checkPrograms(name string, ifMissing Status, programs ...process.Program) Check {
+	var paths []string
+	for _, program := range programs {
+		path, err := program.Find()
+		if err != nil {
+			return Check{name, ifMissing, program.Name + " is not on the PATH", "install it (on Debian: apt-get install " + program.Package + ")"}
+		}
+		paths = append(paths, path)
+	}
+	return Check{Name: name, Status: OK, Detail: strings.Join(paths, ", ")}
+}
+
+func checkQEMU(ctx context.Context) Check {
+	const name = "qemu"
+	if check := checkPrograms(name, Fail, process.QEMU); check.Status != OK {
+		return check
+	}
+	output, err := process.QEMU.Run(ctx, "", "--version")
+	var major, minor int
+	if err == nil {
+		_, err = fmt.Sscanf(string(output), "QEMU emulator version %d.%d", &major, &minor)
+	}
+	if err != nil {
+		return Check{name, Fail, "QEMU does not tell its version: " + err.Error(), "install " + process.QEMU.Package + " again"}
+	}
+	detail := fmt.Sprintf("version %d.%d", major, minor)
+	if major < oldestQEMUMajor || major == oldestQEMUMajor && minor < oldestQEMUMinor {
+		return Check{name, Fail, detail + " is too old", fmt.Sprintf("upgrade to QEMU %d.%d or newer", oldestQEMUMajor, oldestQEMUMinor)}
+	}
+	return Check{Name: name, Status: OK, Detail: detail}
+}
+
+func (f facts) firmware() Check {
+	code, _, err := f.ovmf()
+	if err != nil {
+		return Check{"ovmf", Fail, "the 4M firmware without Secure Boot was not found", installOVMF}
+	}
+	return Check{Name: "ovmf", Status: OK, Detail: code}
+}
+
+func (f facts) room() Check {
+	total, totalErr := f.memory("MemTotal")
+	available, err := f.memory("MemAvailable")
+	if err = errors.Join(totalErr, err); err != nil {
+		return Check{"memory", Warn, "the host's memory is unknown", "mount /proc"}
+	}
+	detail := size.Format(available) + " available of " + size.Format(total)
+	if available < defaultGuestMemory {
+		return Check{"memory", Warn, detail + ", and a VM takes " + size.Format(defaultGuestMemory) + " by default", "free some, or pass a smaller --memory (macOS needs 4G)"}
+	}
+	return Check{Name: "memory", Status: OK, Detail: detail}
+}
+
+// checkDisk looks at the nearest folder that exists, since the state directory is made on first use.
+func checkDisk(root string) Check {
+	const name, elsewhere = "disk", "choose another directory with --state-dir or COCOON_MACOS_HOME"
+	folder := root
+	var stat unix.Statfs_t
+	err := unix.Statfs(folder, &stat)
+	for errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder) {
+		folder = filepath.Dir(folder)
+		err = unix.Statfs(folder, &stat)
+	}
+	if err == nil {
+		err = unix.Access(folder+"/.", unix.W_OK)
+	}
+	if err != nil {
+		return Check{name, Fail, fmt.Sprintf("cannot write to %s: %v", folder, err), elsewhere}
+	}
+	free := int64(stat.Bavail) * int64(stat.Bsize) //nolint:unconvert // the type differs between systems
+	detail := size.Format(free) + " free for " + root
+	if free < comfortableDisk {
+		return Check{name, Warn, detail + ", and a macOS image with one VM needs about " + size.Format(comfortableDisk), "make room (cocoon-macos gc), or " + elsewhere}
+	}
+	return Check{Name: name, Status: OK, Detail: detail}
+}

@@ -1,0 +1,43 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+const kvmDevice = "/dev/kvm"
+
+// KVM returns nil when guests can run under KVM, and otherwise why they cannot.
+func KVM() error {
+	if check := thisHost().kvm(openKVM); check.Status != OK {
+		return fmt.Errorf("%s; %s", check.Detail, check.Remedy)
+	}
+	return nil
+}
+
+func openKVM() error {
+	device, err := os.OpenFile(kvmDevice, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	return device.Close()
+}
+
+// kvm asks the CPU too: on some cloud machines the device opens, and every guest then crashes.
+func (f facts) kvm(open func() error) Check {
+	const name = "kvm"
+	if len(f.missingFlags("vmx", "svm")) == 2 {
+		return Check{name, Fail, "the CPU offers neither vmx nor svm", "turn on VT-x or AMD-V in the firmware, or nested virtualisation if this is a VM"}
+	}
+	switch err := open(); {
+	case errors.Is(err, fs.ErrNotExist):
+		return Check{name, Fail, kvmDevice + " does not exist", "run modprobe kvm_intel or kvm_amd, or pass the device into this container"}
+	case errors.Is(err, fs.ErrPermission):
+		return Check{name, Fail, "this user may not open " + kvmDevice, "run sudo usermod -aG kvm $USER, and log in again"}
+	case err != nil:
+		return Check{name, Fail, err.Error(), "look for the reason in dmesg"}
+	}
+	return Check{Name: name, Status: OK, Detail: kvmDevice + " is usable"}
+}

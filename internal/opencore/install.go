@@ -1,0 +1,188 @@
+package opencore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/host"
+	"cocoon-macos/internal/progress"
+	"cocoon-macos/internal/state"
+)
+
+// DefaultURL is the loader that is downloaded when none is installed.
+const DefaultURL = "https://github.com/LongQT-sea/OpenCore-ISO/releases/download/v0.7/LongQT-OpenCore-v0.7.iso"
+
+const (
+	defaultDigest digest.Digest = "sha256:287328995d4198f1b05166f087d85bf7ef66bedafe150d17ad112ac8de60051d"
+
+	installedFile = "installed.json"
+	installLock   = "loader"
+	reinstall     = "run cocoon-macos firmware install"
+)
+
+// release is a path or URL, with its digest if that is known.
+type release struct {
+	source string
+	digest digest.Digest
+}
+
+// installation records the loader that a VM gets when it names none.
+type installation struct {
+	Version int    `json:"version"`
+	Loader  Loader `json:"loader"`
+	Source  string `json:"source"`
+}
+
+func isURL(source string) bool {
+	source = strings.ToLower(source)
+	return strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://")
+}
+
+// name is the source without the parts of a URL that may be secret.
+func (r release) name() string {
+	if !isURL(r.source) {
+		path, _ := filepath.Abs(r.source)
+		return cmp.Or(path, r.source)
+	}
+	parsed, err := url.Parse(r.source)
+	if err != nil {
+		return "at that URL"
+	}
+	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path}).String()
+}
+
+// installed returns the zero record if nothing is installed.
+func (s *Store) installed() (installation, error) {
+	record, err := state.ReadRecord[installation](filepath.Join(s.dir.Loaders(), installedFile), recordVersion)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return installation{}, nil
+	case err != nil && !errors.Is(err, state.ErrNewer):
+		err = fmt.Errorf("%w; %s", err, reinstall)
+	}
+	return record, err
+}
+
+// Install makes the loader at a path or URL the one that new VMs get. An empty from
+// means the default loader. If sha256 is given, the file must have that digest.
+func (s *Store) Install(ctx context.Context, from, sha256 string, report progress.Func) (Loader, error) {
+	wanted := release{source: from}
+	if from == "" {
+		wanted = s.fallback
+	}
+	if sha256 != "" {
+		wanted.digest = digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(strings.ToLower(strings.TrimSpace(sha256)), "sha256:"))
+		if wanted.digest.Validate() != nil {
+			return "", fault.Invalid.Errorf("%q is not a SHA-256 digest; give its 64 hex digits", sha256)
+		}
+	}
+	if _, err := s.installed(); errors.Is(err, state.ErrNewer) {
+		return "", err
+	}
+	lease, err := s.dir.NewLease()
+	if err != nil {
+		return "", err
+	}
+	defer lease.Release()
+	lock, err := s.dir.Lock(ctx, installLock)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Unlock()
+	return s.install(ctx, lease, wanted, report)
+}
+
+func (s *Store) install(ctx context.Context, lease *state.Lease, r release, report progress.Func) (Loader, error) {
+	path := r.source
+	if isURL(r.source) {
+		file, err := download.File(ctx, s.dir, r.source, download.Options{Digest: r.digest, MaxSize: maxSourceSize, Label: "downloading OpenCore", Progress: report})
+		if err != nil {
+			return "", fmt.Errorf("cannot download OpenCore: %w; if you have a copy, %s --from FILE", err, reinstall)
+		}
+		defer file.Close()
+		path = file.Path
+	} else if err := r.verifyFile(); err != nil {
+		return "", unusable(ctx, r.name(), err)
+	}
+	l, err := s.unpack(ctx, lease, path, r.name())
+	if err != nil {
+		return "", err
+	}
+	return l, state.WriteRecord(s.dir, filepath.Join(s.dir.Loaders(), installedFile), installation{recordVersion, l, r.name()})
+}
+
+func (r release) verifyFile() error {
+	if r.digest == "" {
+		return nil
+	}
+	if info, err := os.Stat(r.source); err == nil && !info.Mode().IsRegular() {
+		return errors.New("only a file has a digest; drop --sha256")
+	}
+	file, err := os.Open(r.source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	actual, err := digest.SHA256.FromReader(file)
+	if err == nil && actual != r.digest {
+		err = fmt.Errorf("its digest is %s, not %s; copy or download it again", actual, r.digest)
+	}
+	return err
+}
+
+func (s *Store) resolveInstalled(ctx context.Context, lease *state.Lease, report progress.Func) (Loader, error) {
+	record, _ := s.installed() // asked again under the lock
+	if exists, err := s.hold(lease, record.Loader); exists || err != nil {
+		return record.Loader, err
+	}
+	lock, err := s.dir.Lock(ctx, installLock)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Unlock()
+	if record, err = s.installed(); err != nil {
+		return "", err
+	}
+	if exists, err := s.hold(lease, record.Loader); exists || err != nil {
+		return record.Loader, err
+	}
+	if record.Source != "" && record.Source != s.fallback.name() {
+		return "", fmt.Errorf("the loader that was installed from %s is missing; %s", record.Source, reinstall)
+	}
+	slog.Info("downloading the OpenCore loader, once, from " + s.fallback.name())
+	return s.install(ctx, lease, s.fallback, report)
+}
+
+// Doctor checks the installed loader.
+func (s *Store) Doctor() host.Check {
+	check := host.Check{Name: "opencore", Status: host.Fail, Remedy: reinstall}
+	record, err := s.installed()
+	var smc bool
+	if err == nil {
+		smc, err = s.EmulatesSMC(record.Loader)
+	}
+	switch {
+	case record.Loader == "" && errors.Is(err, errMissing):
+		check.Status, check.Detail = host.Warn, "no loader is installed yet, so the first VM will download one"
+	case err != nil:
+		check.Detail, _, _ = strings.Cut(err.Error(), ";")
+	case !smc:
+		check.Status, check.Detail = host.Warn, record.Source+" has no VirtualSMC enabled"
+		check.Remedy = "give VMs the SMC's key with --osk, or " + reinstall
+	default:
+		check.Status, check.Detail, check.Remedy = host.OK, record.Source, ""
+	}
+	return check
+}

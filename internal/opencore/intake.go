@@ -1,0 +1,139 @@
+package opencore
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/state"
+)
+
+const (
+	recordVersion = 1
+	hintPrefix    = "loader-"
+)
+
+// hint remembers which loader a file or folder held. It keeps nothing alive.
+type hint struct {
+	Version int    `json:"version"`
+	Loader  Loader `json:"loader"`
+}
+
+// takeIn stores the loader at path, unless that was done since path last changed.
+func (s *Store) takeIn(ctx context.Context, lease *state.Lease, path string) (Loader, error) {
+	if isURL(path) {
+		return "", fault.Invalid.Errorf("--opencore takes a file or a folder; to use a URL, run cocoon-macos firmware install --from URL")
+	}
+	key, err := fingerprint(ctx, path)
+	if err != nil {
+		return "", unusable(ctx, path, err)
+	}
+	hintPath := filepath.Join(s.dir.Intake(), hintPrefix+key)
+	known, _ := state.ReadRecord[hint](hintPath, recordVersion) // without a hint, unpack again
+	if exists, err := s.hold(lease, known.Loader); exists || err != nil {
+		return known.Loader, err
+	}
+	l, err := s.unpack(ctx, lease, path, path)
+	if err != nil {
+		return "", err
+	}
+	if err := state.WriteRecord(s.dir, hintPath, hint{recordVersion, l}); err != nil {
+		slog.Debug("cannot remember the loader at " + path + ": " + err.Error())
+	}
+	return l, nil
+}
+
+// unpack stores the loader at path, which errors call name.
+func (s *Store) unpack(ctx context.Context, lease *state.Lease, path, name string) (Loader, error) {
+	scratch, err := lease.Scratch()
+	if err != nil {
+		return "", err
+	}
+	t, err := readTree(ctx, path, scratch)
+	if err != nil {
+		return "", unusable(ctx, name, err)
+	}
+	return s.add(lease, t)
+}
+
+func readTree(ctx context.Context, path, scratch string) (tree, error) {
+	path, err := filepath.Abs(path) // so that no program takes it for an option or a protocol
+	if err != nil {
+		return nil, err
+	}
+	c := newCollector(ctx)
+	switch info, statErr := os.Stat(path); {
+	case statErr != nil:
+		err = statErr
+	case info.IsDir():
+		err = collectFolder(c, path)
+	case info.Mode().IsRegular():
+		err = collectFile(c, path, scratch)
+	default:
+		err = errors.New("it is not a file or a folder")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.tree()
+}
+
+func unusable(ctx context.Context, name string, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, fs.ErrNotExist):
+		return fault.NotFound.Errorf("the loader %s does not exist; name an EFI folder, an ISO, a zip, or a raw or qcow2 disk", name)
+	}
+	return fault.Invalid.Errorf("cannot use the loader %s: %w", name, err)
+}
+
+// fingerprint changes when the file, or a file in the folder, does.
+func fingerprint(ctx context.Context, path string) (string, error) {
+	hash, c := sha256.New(), newCollector(ctx)
+	note := func(name string, info fs.FileInfo) error {
+		fmt.Fprintf(hash, "%q %d %d\n", name, info.Size(), info.ModTime().UnixNano())
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			fmt.Fprintln(hash, stat.Dev, stat.Ino)
+		}
+		_, err := c.visit(name)
+		return err
+	}
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return "", err
+	case info.IsDir():
+		if err := walkFolder(c, path, ".", note); err != nil {
+			return "", err
+		}
+	default:
+		if err := note("", info); err != nil {
+			return "", err
+		}
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16]), nil
+}
+
+func (s *Store) sweepHints(keep []Loader, dryRun bool) (swept []state.Garbage, err error) {
+	names, err := state.Names(s.dir.Intake())
+	for _, name := range names {
+		if !strings.HasPrefix(name, hintPrefix) {
+			continue
+		}
+		path := filepath.Join(s.dir.Intake(), name)
+		if known, _ := state.ReadRecord[hint](path, recordVersion); !s.has(known.Loader) || !slices.Contains(keep, known.Loader) {
+			garbage, failure := state.Discard(path, dryRun)
+			swept, err = append(swept, garbage), errors.Join(err, failure)
+		}
+	}
+	return swept, err
+}
