@@ -18,10 +18,10 @@ import (
 const packScript = tarSettings + `
 if [ -d "$1" ]; then
 	cd "$1" && echo folder && exec tar -c --format gnutar -b 256 -f - .
-elif [ -f "$1" ]; then
+elif [ -f "$1" ] && [ -r "$1" ]; then
 	echo file && exec tar -c --format gnutar -b 256 -L -f - "$1"
 elif [ -e "$1" ]; then
-	printf '%s is not a file or a folder\n' "$1" >&2; exit 1
+	printf '%s is not a folder or a file that this user can read\n' "$1" >&2; exit 1
 else
 	exit 83
 fi`

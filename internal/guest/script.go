@@ -33,9 +33,17 @@ const (
 // plainShell starts the dialogue directly.
 func plainShell() string { return "exec /bin/sh -c " + quote(listen) }
 
-// loginShell starts it after the user's profile, which gets neither the input nor the output.
+// zshProfile makes a login shell of the system's zsh, which sshd has already started:
+// it reads the files that `zsh -l` would, in that order. A second zsh would take as
+// long again as the rest of a short command.
+const zshProfile = `setopt login; for cocoon_file in /etc/{,zsh/}zprofile .zprofile /etc/{,zsh/}zlogin .zlogin; do ` +
+	`if [[ $cocoon_file == .* ]]; then cocoon_file=${ZDOTDIR:-$HOME}/$cocoon_file; elif [[ ! -o globalrcs ]]; then continue; fi; ` +
+	`if [[ -o rcs && -r $cocoon_file ]]; then source "$cocoon_file"; fi; done </dev/null >/dev/null; `
+
+// loginShell starts the dialogue after the user's profile, which gets neither the input nor the output.
 func loginShell() string {
-	return `exec "$SHELL" -l -c ` + quote(plainShell()+" <&8 >&9 8<&- 9>&-") + " 8<&0 9>&1 </dev/null >/dev/null"
+	return `test "$SHELL" = /bin/zsh && eval ` + quote(zshProfile+plainShell()) + "; " +
+		`exec "$SHELL" -l -c ` + quote(plainShell()+" <&8 >&9 8<&- 9>&-") + " 8<&0 9>&1 </dev/null >/dev/null"
 }
 
 // sudoScript hands the dialogue to root, and keeps PATH from sudo's secure_path.

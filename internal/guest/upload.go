@@ -31,6 +31,7 @@ const tarSettings = "export COPYFILE_DISABLE=1\n"
 const unpackScript = tarSettings + `
 [ -z "$2" ] || mkdir -p "$1" || exit
 [ -d "$1" ] || exit 83
+[ -w "$1" ] || { printf 'this user cannot write in %s; copy to the home folder, and move it with vm exec --sudo\n' "${1%/.}" >&2; exit 1; }
 stage=$(mktemp -d "$1/` + stagePrefix + `XXXXXX") || exit
 trap 'rm -rf "$stage"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
