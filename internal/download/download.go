@@ -1,67 +1,259 @@
-// Package download fetches one large file over many connections, and resumes it after any interruption.
+// Package download fetches one large file over many connections, checks it while it
+// arrives, and resumes it after any interruption. It knows nothing of OCI.
 package download
 
 import (
 	"context"
+	_ "crypto/sha256" // registers the algorithm with package digest
 	"errors"
-	"io"
+	"fmt"
+	"log/slog"
 	"net/http"
-	"os"
-	"path/filepath"
+	"net/url"
+	"path"
+	"strings"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/state"
 )
 
+// Limits on the connections of one transfer.
+const (
+	DefaultConnections = 8
+	MaxConnections     = 64
+)
+
+// maxAttempts bounds how often a file is fetched because it was wrong or had changed.
+const maxAttempts = 3
+
+// ErrNotNeeded is the answer when Options.Have says yes.
+var ErrNotNeeded = errors.New("the file is here already")
+
 // Options adjusts a download.
 type Options struct {
-	Digest      digest.Digest
-	Connections int
-	MaxSize     int64
-	Label       string
+	Digest      digest.Digest // SHA-256; optional for File
+	Connections int           // 0 for DefaultConnections
+	MaxSize     int64         // 0 for whatever fits on the disk
+	Patience    time.Duration // of File; 0 for DefaultPatience
+	Label       string        // of the progress; by default "downloading NAME"
 	Progress    progress.Func
+	// Have is asked once no one else is fetching the same content. Whoever was has stored it
+	// before closing its Result, which is how two pulls share one download.
+	Have func() bool
 }
 
-// Result is a finished download. Rename or read Path, then call Close.
+// Part is a stretch of a file that has its own URL.
+type Part struct {
+	URL    string
+	Size   int64
+	Digest digest.Digest
+}
+
+// Source is a file made of parts, one after the other.
+type Source struct {
+	Parts []Part
+	// Do sends a request for a part's URL through the download's Client, adding credentials.
+	Do func(*http.Request) (*http.Response, error)
+	// CheckHead, if set, may refuse the file from its first bytes.
+	CheckHead func(head []byte) error
+}
+
+// Result is a finished and verified download. Rename or read Path, then call Close.
 type Result struct {
 	Path   string
 	Digest digest.Digest
 	Size   int64
+
+	staging *staging
 }
 
-// Close removes what is left of the staging.
-func (r *Result) Close() { _ = os.Remove(r.Path) }
+// Close removes what is left of the staging, and unlocks it. Later calls do nothing.
+func (r *Result) Close() {
+	if r.staging != nil {
+		r.staging.clear()
+	}
+	r.Keep()
+}
 
-// File downloads a URL.
-func File(ctx context.Context, dir state.Dir, url string, opts Options) (*Result, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err = errors.Join(err, dir.Init()); err != nil {
+// Keep is Close for a caller that could not use the file yet: the next try need not fetch it again.
+func (r *Result) Keep() {
+	if r.staging != nil {
+		r.staging.leave()
+		r.staging = nil
+	}
+}
+
+// CheckConnections returns the number of connections that n stands for.
+func CheckConnections(n int) (int, error) {
+	if n == 0 {
+		return DefaultConnections, nil
+	}
+	if n < 1 || n > MaxConnections {
+		return 0, fault.Invalid.Errorf("the number of connections must be from 1 to %d, not %d", MaxConnections, n)
+	}
+	return n, nil
+}
+
+// ParseSHA256 reads a checksum as people paste it: in either case, with or without "sha256:",
+// or as a line of sha256sum's output. It returns "" for "".
+func ParseSHA256(text string) (digest.Digest, error) {
+	if text == "" {
+		return "", nil
+	}
+	words := append(strings.Fields(strings.ToLower(strings.TrimPrefix(text, "\ufeff"))), "")
+	d := digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(words[0], "sha256:"))
+	if d.Validate() != nil {
+		return "", fault.Invalid.Errorf("%.80q is not a SHA-256 checksum, which has 64 hex digits", text)
+	}
+	return d, nil
+}
+
+// File downloads an HTTP or HTTPS URL, staged under dir.Partial(). Errors never quote its login or query.
+func File(ctx context.Context, dir state.Dir, address string, opts Options) (*Result, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, fault.Invalid.Errorf("that is not a valid URL; write it like https://example.com/file")
+	}
+	client := NewClient(opts.Patience)
+	defer client.Close()
+	if u.Scheme == "https" && opts.Digest == "" {
+		client.HTTP.CheckRedirect = refuseDowngrade
+	}
+	if opts.Label == "" {
+		opts.Label = "downloading " + path.Base(u.Host+u.EscapedPath())
+	}
+	j := &job{client: client, opts: opts, fromURL: u.String(), source: Source{Do: client.HTTP.Do}}
+	result, err := j.run(ctx, dir)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrNotNeeded) {
+		err = fmt.Errorf("cannot download %s://%s%s: %w", u.Scheme, u.Host, u.EscapedPath(), err)
+	}
+	return result, err
+}
+
+func refuseDowngrade(req *http.Request, via []*http.Request) error {
+	if req.URL.Scheme != "https" {
+		return errors.New("it redirects to plain HTTP, where anyone on the way could change it; give its SHA-256 to allow that")
+	}
+	return checkRedirect(req, via)
+}
+
+// Parts downloads a file whose size and digest are known, staged under dir.Partial().
+func (c *Client) Parts(ctx context.Context, dir state.Dir, source Source, opts Options) (*Result, error) {
+	j := &job{client: c, opts: opts, source: source}
+	for _, part := range source.Parts {
+		if j.version.Size += part.Size; part.Size <= 0 || j.version.Size < 0 || j.version.Size == unknownSize {
+			return nil, fault.Invalid.Errorf("a part has the impossible size %d", part.Size)
+		}
+	}
+	if len(source.Parts) == 0 || opts.Digest == "" {
+		return nil, fault.Invalid.Errorf("a download needs at least one part, and a digest")
+	}
+	return j.run(ctx, dir)
+}
+
+// job is one download, over all its attempts.
+type job struct {
+	client  *Client
+	opts    Options
+	fromURL string // "" for a file in parts
+	source  Source
+	version version
+	staging *staging
+}
+
+func (j *job) report(done, total int64) {
+	if total == unknownSize {
+		total = 0
+	}
+	j.opts.Progress.Report(j.opts.Label, done, total)
+}
+
+func (j *job) run(ctx context.Context, dir state.Dir) (result *Result, err error) {
+	if j.opts.Connections, err = CheckConnections(j.opts.Connections); err != nil {
 		return nil, err
 	}
-	resp, err := http.DefaultClient.Do(req)
+	key := "url-" + digest.FromString(j.fromURL).Encoded()
+	if d := j.opts.Digest; d != "" {
+		if d.Validate() != nil || d.Algorithm() != digest.SHA256 {
+			return nil, fault.Invalid.Errorf("%.80q is not a SHA-256 digest", d)
+		}
+		key = "sha256-" + d.Encoded()
+	}
+	var watched int64
+	j.staging, err = stage(ctx, dir, key, func(done, total int64) {
+		watched = total
+		j.report(done, total)
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer resp.Body.Close()
-	r := &Result{Path: filepath.Join(dir.Partial(), state.RandomID())}
-	file, err := os.Create(r.Path)
-	if err != nil {
-		return nil, err
+	if j.opts.Have != nil && j.opts.Have() {
+		if watched != 0 && watched != unknownSize {
+			j.report(watched, watched)
+		}
+		err = ErrNotNeeded
+	} else if result, err = j.fetchVerified(ctx); err == nil {
+		return result, nil
 	}
-	digester := digest.SHA256.Digester()
-	r.Size, err = io.Copy(io.MultiWriter(file, digester.Hash()), resp.Body)
-	r.Digest = digester.Digest()
-	if resp.StatusCode != http.StatusOK || opts.Digest != "" && opts.Digest != r.Digest {
-		err = errors.New(resp.Status + ": the content does not match " + opts.Digest.String())
+	if _, refused := errors.AsType[refusal](err); refused {
+		j.staging.clear()
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		r.Close()
-		return nil, err
-	}
-	return r, nil
+	j.staging.leave()
+	return nil, err
 }
 
-// SweepPartial removes the downloads that no process is working on.
-func SweepPartial(state.Dir, bool) ([]state.Garbage, error) { return nil, nil }
+// fetchVerified fetches the file until it has the right digest, a few times at most.
+func (j *job) fetchVerified(ctx context.Context) (*Result, error) {
+	var have extents
+	var wrong digest.Digest
+	for attempt := 1; ; attempt++ {
+		if err := j.measure(ctx); err != nil {
+			return nil, err
+		}
+		if attempt == 1 && (j.opts.Digest != "" || j.version.ETag != "" || j.version.Modified != "") {
+			have = j.staging.resumable(j.version)
+		}
+		got, length, err := j.attempt(ctx, have)
+		switch {
+		case errors.Is(err, errChanged) && attempt < maxAttempts:
+			slog.Warn("the file changed on the server; starting afresh")
+			have = nil
+			continue
+		case err != nil:
+			return nil, err
+		case j.opts.Digest == "" || got == j.opts.Digest:
+			j.report(length, length)
+			return &Result{Path: j.staging.dataPath(), Digest: got, Size: length, staging: j.staging}, nil
+		}
+		mismatch := fmt.Errorf("the content should have the digest %s, but has %s", j.opts.Digest, got)
+		if have = nil; len(j.source.Parts) > 1 {
+			if have, err = j.intactParts(ctx); err != nil {
+				return nil, err
+			}
+		}
+		// The same wrong bytes twice are what the server holds, not an accident on the way.
+		if got == wrong || attempt == maxAttempts || have.size() == j.version.Size {
+			return nil, refusal{mismatch}
+		}
+		wrong = got
+		slog.Warn(mismatch.Error() + "; fetching it again")
+	}
+}
+
+// measure learns the size of a URL's file, and checks any file's against the limit.
+func (j *job) measure(ctx context.Context) error {
+	if j.fromURL != "" {
+		if err := j.probe(ctx); err != nil {
+			return err
+		}
+		j.source.Parts = []Part{{URL: j.fromURL, Size: j.version.Size}}
+	}
+	if limit := j.opts.MaxSize; limit > 0 && j.version.Size != unknownSize && j.version.Size > limit {
+		return errTooLarge(limit)
+	}
+	return nil
+}

@@ -31,8 +31,9 @@ const (
 type head []byte
 
 func (h head) has(offset int, magic string) bool { return bytes.HasPrefix(h[offset:], []byte(magic)) }
-func (h head) uint32(offset int) uint64          { return uint64(binary.LittleEndian.Uint32(h[offset:])) }
-func (h head) uint64(offset int) uint64          { return binary.LittleEndian.Uint64(h[offset:]) }
+
+func (h head) uint32(offset int) uint64 { return uint64(binary.LittleEndian.Uint32(h[offset:])) }
+func (h head) uint64(offset int) uint64 { return binary.LittleEndian.Uint64(h[offset:]) }
 
 // detect tells a file's format from its content, so that QEMU never has to. It refuses
 // a file that is no disk, is cut short, or would have QEMU open another file.

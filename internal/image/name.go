@@ -1,6 +1,7 @@
 package image
 
 import (
+	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
@@ -45,9 +46,13 @@ func newName(text string) (registry.Reference, error) {
 func remoteName(text string) (registry.Reference, error) {
 	ref, err := newName(text)
 	if err == nil && ref.Host == "" {
-		err = fault.Invalid.Errorf("%q names no registry, and there is no default one; use a name like registry.example.com/team/%s", text, ref)
+		err = fmt.Errorf("cannot push to %s: %w", ref, errNoRegistry(ref))
 	}
 	return ref, err
+}
+
+func errNoRegistry(ref registry.Reference) error {
+	return fault.Invalid.Errorf("it names no registry, and there is no default one; use a name like registry.example.com/%s", ref)
 }
 
 // digestPrefix returns the hex digits of text if it can be the start of a digest.

@@ -2,10 +2,215 @@ package image
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
 
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/registry"
+	"cocoon-macos/internal/state"
 )
 
-func (s *Store) pull(_ context.Context, w *layer.Work, source string, _ PullOptions) (Image, error) {
-	return s.hold(w, source)
+// Pull stores the image at a reference or a URL under that name. A stored name costs no request unless opts.Force.
+func (s *Store) Pull(ctx context.Context, source string, opts PullOptions) (Image, error) {
+	if _, err := s.newPuller(source, opts); err != nil { // before the state directory is made
+		return Image{}, err
+	}
+	w, err := s.layers.Begin()
+	if err != nil {
+		return Image{}, err
+	}
+	defer w.End()
+	return s.pull(ctx, w, source, opts)
+}
+
+// puller is one pull.
+type puller struct {
+	*Store
+	opts PullOptions
+	name string
+	want digest.Digest // from opts.SHA256
+}
+
+func (s *Store) newPuller(source string, opts PullOptions) (p puller, err error) {
+	p = puller{Store: s, opts: opts}
+	if p.name, err = canonical(source); err != nil {
+		return p, err
+	}
+	if p.want, err = download.ParseSHA256(opts.SHA256); err != nil {
+		return p, err
+	}
+	_, err = download.CheckConnections(opts.Connections)
+	return p, err
+}
+
+// pull is Pull for an image that w is to keep.
+func (s *Store) pull(ctx context.Context, w *layer.Work, source string, opts PullOptions) (Image, error) {
+	p, err := s.newPuller(source, opts)
+	if err != nil {
+		return Image{}, err
+	}
+	stored, err := s.hold(w, p.name)
+	if errors.Is(err, state.ErrNewer) {
+		return Image{}, err
+	}
+	if err == nil && !opts.Force && p.accepts(stored) {
+		return stored, nil
+	}
+	if isURL(source) {
+		return p.fromURL(ctx, w, source, stored)
+	}
+	img, err := p.fromRegistry(ctx, w)
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("cannot pull %s: %w", p.name, err)
+	}
+	return img, err
+}
+
+func (p puller) accepts(img Image) bool { return p.want == "" || img.is(p.want) }
+
+func (p puller) transfer(label string, have func() bool) download.Options {
+	return download.Options{Connections: p.opts.Connections, Label: label, Progress: p.opts.Progress, Have: have}
+}
+
+func (p puller) fromRegistry(ctx context.Context, w *layer.Work) (Image, error) {
+	ref, err := registry.ParseReference(p.name)
+	if err != nil {
+		return Image{}, err
+	}
+	if ref.Host == "" {
+		return Image{}, errNoRegistry(ref)
+	}
+	repo, err := registry.Open(ctx, ref, registry.Options{PlainHTTP: p.opts.PlainHTTP, Credentials: p.opts.Credentials})
+	if err != nil {
+		return Image{}, err
+	}
+	defer repo.Close()
+	manifest, err := repo.Resolve(ctx)
+	if err != nil {
+		return Image{}, err
+	}
+	var stack layer.Stack
+	for _, l := range manifest.Layers {
+		stack = stack.With(layer.ImageName(l.Digest))
+	}
+	if !p.accepts(Image{Layers: stack, Source: manifest.Digest}) {
+		return Image{}, fmt.Errorf("it should have the digest %s, but its manifest has %s and its disk %s", p.want, manifest.Digest, stack.Top().Digest())
+	}
+	if err := w.Keep(stack...); err != nil {
+		return Image{}, err
+	}
+	for i, l := range manifest.Layers {
+		if err := p.fetchLayer(ctx, repo, l, stack[:i].Top()); err != nil {
+			return Image{}, err
+		}
+	}
+	return p.put(p.name, stack, manifest.Digest)
+}
+
+// fetchLayer makes sure that the store has a layer which the caller keeps, and that it lies on parent.
+func (p puller) fetchLayer(ctx context.Context, repo *registry.Repository, l registry.Layer, parent layer.Name) error {
+	name := layer.ImageName(l.Digest)
+	result, err := repo.Fetch(ctx, p.dir, l, p.transfer("pulling "+registry.Short(l.Digest), func() bool { return p.intact(ctx, name) }))
+	if errors.Is(err, download.ErrNotNeeded) {
+		_, err = layer.Check(p.layers.Path(name), parent)
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	defer result.Close()
+	if err := checkWhole(result.Path, result.Size); err != nil {
+		return err
+	}
+	// The layer gets a Work of its own, which lets it outlive a pull that is interrupted later.
+	w, err := p.layers.Begin()
+	if err != nil {
+		return err
+	}
+	defer w.End()
+	if _, err = w.Adopt(result.Path, l.Digest, parent); err == nil {
+		w.Done()
+	}
+	return err
+}
+
+func checkWhole(path string, length int64) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return layer.CheckWhole(file, length)
+}
+
+// intact reports whether the store has a layer; with Force, whether it also still has its digest.
+func (p puller) intact(ctx context.Context, name layer.Name) bool {
+	if has := p.layers.Has(name); !has || !p.opts.Force {
+		return has
+	}
+	got, _ := layer.Hash(ctx, p.layers.Path(name)) // an unreadable one is damaged too
+	if got != name.Digest() && ctx.Err() == nil {
+		slog.Warn(fmt.Sprintf("the layer %s is damaged; fetching it again", name))
+	}
+	return got == name.Digest()
+}
+
+func (p puller) fromURL(ctx context.Context, w *layer.Work, address string, stored Image) (Image, error) {
+	if !strings.Contains(address, "?") && strings.Contains(p.name, "#"+queryMark) {
+		return Image{}, fault.Invalid.Errorf("the name %s leaves out the query of its URL; give the whole URL", p.name)
+	}
+	var img Image
+	opts := p.transfer("", func() bool {
+		var err error
+		if img, err = p.hold(w, p.name); err == nil && !img.Created.Equal(stored.Created) && p.accepts(img) {
+			return true // another pull has just stored it
+		}
+		img = Image{}
+		return p.want != "" && w.Keep(layer.ImageName(p.want)) == nil && p.intact(ctx, layer.ImageName(p.want)) &&
+			standsAlone(p.layers.Path(layer.ImageName(p.want)))
+	})
+	opts.Digest = p.want
+	result, err := download.File(ctx, p.dir, address, opts)
+	switch {
+	case errors.Is(err, download.ErrNotNeeded) && img.Name != "":
+		return img, nil
+	case errors.Is(err, download.ErrNotNeeded):
+		return p.put(p.name, layer.Stack{layer.ImageName(p.want)}, p.want)
+	case err != nil:
+		return Image{}, err
+	}
+	defer result.Close()
+	name, err := p.adopt(ctx, w, result)
+	if err != nil {
+		if fault.KindOf(err) != fault.Invalid {
+			result.Keep()
+		}
+		return Image{}, err
+	}
+	return p.put(p.name, layer.Stack{name}, result.Digest)
+}
+
+func standsAlone(path string) bool {
+	_, err := layer.Check(path, "")
+	return err == nil
+}
+
+// adopt makes a layer of a downloaded file: by a rename if it is a qcow2, else as Import does.
+func (p puller) adopt(ctx context.Context, w *layer.Work, result *download.Result) (layer.Name, error) {
+	disk, err := openDisk(result.Path, p.name, false)
+	if err != nil {
+		return "", err
+	}
+	defer disk.Close()
+	if disk.format == qcow2 {
+		return w.Adopt(result.Path, result.Digest, "")
+	}
+	return makeLayer(ctx, w, disk, meter{"converting to qcow2", disk.size, p.opts.Progress})
 }

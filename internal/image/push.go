@@ -1,0 +1,123 @@
+package image
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/registry"
+)
+
+// maxMountSources bounds the requests that are spent on each part before it is uploaded.
+const maxMountSources = 3
+
+// Push sends the stored image ref to the registry that it names, as layers cut
+// into parts, and returns the manifest's digest. What the registry has is not sent.
+func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (digest.Digest, error) {
+	target, err := opts.check(ref)
+	if err != nil {
+		return "", err
+	}
+	w, err := s.layers.Begin()
+	if err != nil {
+		return "", err
+	}
+	defer w.End()
+	img, err := s.hold(w, target.String())
+	if err != nil {
+		return "", err
+	}
+	files := s.files(img.Layers, target)
+	before := slices.Clone(files)
+	defer func() {
+		for i, file := range files {
+			if !slices.Equal(file.Parts, before[i].Parts) {
+				s.writeHint(partsHint+file.Digest.Encoded(), hint{Layer: img.Layers[i], Parts: file.Parts})
+			}
+		}
+	}()
+	return opts.with(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
+		return repo.Push(ctx, files, registry.PushOptions{Connections: opts.Connections, Progress: opts.Progress})
+	})
+}
+
+// files describes layers for a push. Images that share a layer show where else the registry may have it.
+func (s *Store) files(layers layer.Stack, target registry.Reference) []registry.File {
+	images, _, _ := readAll(s.dir) // they are only hints
+	var files []registry.File
+	for _, name := range layers {
+		file := registry.File{Path: s.layers.Path(name), Digest: name.Digest(), Parts: s.readHint(partsHint + name.Digest().Encoded()).Parts}
+		for _, other := range images {
+			ref, _ := registry.ParseReference(other.Name)
+			if ref.Host == target.Host && ref.Repository != target.Repository && slices.Contains(other.Layers, name) &&
+				!slices.Contains(file.From, ref.Repository) && len(file.From) < maxMountSources {
+				file.From = append(file.From, ref.Repository)
+			}
+		}
+		files = append(files, file)
+	}
+	return files
+}
+
+// Export pushes what a frozen stack holds as one flat qcow2 in one blob, which cocoonstack/cocoon-macos
+// and `oras pull` read, and returns the manifest's digest. With a localName, that qcow2 is stored too.
+func (s *Store) Export(ctx context.Context, w *layer.Work, frozen layer.Stack, ref, localName string, opts PushOptions) (digest.Digest, error) {
+	target, err := opts.check(ref)
+	if err == nil && localName != "" {
+		err = CheckName(localName)
+	}
+	if err != nil {
+		return "", err
+	}
+	return opts.with(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
+		if err := repo.CheckPush(ctx); err != nil {
+			return "", err
+		}
+		flat, err := s.flatten(ctx, w, frozen)
+		if err != nil {
+			return "", err
+		}
+		manifest, err := repo.PushFlat(ctx, s.files(flat, target)[0], opts.Progress)
+		if err == nil && localName != "" {
+			_, err = s.Put(localName, flat)
+		}
+		return manifest, err
+	})
+}
+
+func (s *Store) flatten(ctx context.Context, w *layer.Work, stack layer.Stack) (layer.Stack, error) {
+	path, err := scratchFile(w)
+	if err != nil {
+		return nil, err
+	}
+	slog.Info("flattening the disk")
+	if err := s.layers.Flatten(ctx, stack, path); err != nil {
+		return nil, err
+	}
+	name, err := w.Seal(ctx, path, "")
+	return layer.Stack{name}, err
+}
+
+func (o PushOptions) check(ref string) (registry.Reference, error) {
+	if _, err := download.CheckConnections(o.Connections); err != nil {
+		return registry.Reference{}, err
+	}
+	return remoteName(ref)
+}
+
+func (o PushOptions) with(ctx context.Context, target registry.Reference, push func(*registry.Repository) (digest.Digest, error)) (manifest digest.Digest, err error) {
+	repo, err := registry.Open(ctx, target, registry.Options{PlainHTTP: o.PlainHTTP, Credentials: o.Credentials})
+	if err == nil {
+		defer repo.Close()
+		manifest, err = push(repo)
+	}
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("cannot push %s: %w", target, err)
+	}
+	return manifest, err
+}

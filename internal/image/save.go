@@ -1,0 +1,67 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/state"
+)
+
+// Save writes the image ref as one self-contained qcow2 at path. A file that is
+// there is replaced only when the new one is whole.
+func (s *Store) Save(ctx context.Context, ref, path string) error {
+	target, err := saveTarget(path)
+	if err != nil {
+		return err
+	}
+	w, err := s.layers.Begin()
+	if err != nil {
+		return err
+	}
+	defer w.End()
+	img, err := s.hold(w, ref)
+	if err != nil {
+		return err
+	}
+	partial, err := os.CreateTemp(filepath.Dir(target), "cocoon-macos-*.partial")
+	if err != nil {
+		return fmt.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err))
+	}
+	defer func() { _ = os.Remove(partial.Name()) }()
+	defer partial.Close()
+	if err := s.layers.Flatten(ctx, img.Layers, partial.Name()); err != nil {
+		return err
+	}
+	if err := partial.Sync(); err != nil {
+		return err
+	}
+	return state.Rename(partial.Name(), target)
+}
+
+// saveTarget returns the absolute path to replace, through any symbolic link.
+func saveTarget(path string) (string, error) {
+	if path == "" || path == "-" {
+		return "", fault.Invalid.Errorf("a qcow2 cannot be written to a stream; name a file")
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return "", fault.NotFound.Errorf("there is no folder %s to save in", filepath.Dir(path))
+		}
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", fault.Invalid.Errorf("%s is not a regular file; name a file, such as disk.qcow2", path)
+	default:
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Abs(path)
+}

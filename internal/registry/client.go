@@ -1,0 +1,123 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry"
+	"oras.land/oras-go/v2/registry/remote"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/fault"
+)
+
+// Options says how to reach a registry.
+type Options struct {
+	PlainHTTP   bool
+	Credentials Credentials   // nil for Docker's config file and helpers
+	Patience    time.Duration // 0 for download.DefaultPatience
+}
+
+// Repository is one reference in a registry. Close it after use.
+type Repository struct {
+	ref    Reference
+	client *download.Client
+	auth   *auth.Client
+	remote *remote.Repository
+}
+
+// Open prepares requests for ref, which must have a host.
+func Open(ctx context.Context, ref Reference, opts Options) (*Repository, error) {
+	if opts.Credentials == nil {
+		opts.Credentials = dockerCredentials()
+	}
+	r := &Repository{ref: ref, client: download.NewClient(opts.Patience)}
+	r.auth = &auth.Client{Client: r.client.HTTP, Cache: auth.NewCache(), Credential: opts.Credentials}
+	r.remote = &remote.Repository{
+		Client: r.auth, PlainHTTP: opts.PlainHTTP, MaxMetadataBytes: MaxManifest,
+		Reference: registry.Reference{Registry: ref.Host, Repository: ref.Repository},
+	}
+	if !opts.PlainHTTP && isLoopback(ref.Host) {
+		err := r.retry(ctx, func() error { return r.knock(ctx) })
+		if r.remote.PlainHTTP = errors.Is(err, download.ErrPlainHTTP); err != nil && !r.remote.PlainHTTP {
+			r.Close()
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+// Close drops the connections.
+func (r *Repository) Close() { r.client.Close() }
+
+func isLoopback(host string) bool {
+	if bare, _, err := net.SplitHostPort(host); err == nil {
+		host = bare
+	}
+	addr, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return host == "localhost" || err == nil && addr.IsLoopback()
+}
+
+// knock succeeds on any answer.
+func (r *Repository) knock(ctx context.Context) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url(""), nil)
+	if err != nil {
+		return err
+	}
+	resp, err := r.client.HTTP.Do(req)
+	if err != nil {
+		return err
+	}
+	return discard(resp)
+}
+
+// url returns the address of a path under the registry's API.
+func (r *Repository) url(path string) string {
+	scheme := "https"
+	if r.remote.PlainHTTP {
+		scheme = "http"
+	}
+	return scheme + "://" + r.remote.Reference.Host() + "/v2/" + path
+}
+
+// retry tries a step through a bad network, and words its failure for the user.
+func (r *Repository) retry(ctx context.Context, step func() error) error {
+	return r.explain(r.client.Retry(ctx, step))
+}
+
+// errDenied marks a registry's refusal of a login, or of its lack.
+var errDenied = errors.New("denied access")
+
+func (r *Repository) explain(err error) error {
+	answer, answered := errors.AsType[*errcode.ErrorResponse](err)
+	switch {
+	case errors.Is(err, download.ErrPlainHTTP):
+		return fmt.Errorf("%w; pass --plain-http if you trust the network", err)
+	case errors.Is(err, errdef.ErrNotFound), answered && answer.StatusCode == http.StatusNotFound:
+		return fault.NotFound.Errorf("%s does not have it; check the name and the tag", r.ref.Host)
+	case errors.Is(err, auth.ErrBasicCredentialNotFound),
+		answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden):
+		return fmt.Errorf("%s %w; check the name, or run `cocoon-macos login %[1]s`", r.ref.Host, errDenied)
+	case answered && len(answer.Errors) > 0: // without the URL, which may hold an upload's signed state
+		return fmt.Errorf("%s answered %d: %.300q", r.ref.Host, answer.StatusCode, answer.Errors.Error())
+	case answered:
+		return fmt.Errorf("%s answered %d %s", r.ref.Host, answer.StatusCode, http.StatusText(answer.StatusCode))
+	}
+	return err
+}
+
+// discard reads the rest of a short answer, so that its connection can be used again.
+func discard(resp *http.Response) error {
+	_, _ = io.CopyN(io.Discard, resp.Body, 4<<10)
+	return resp.Body.Close()
+}

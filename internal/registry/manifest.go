@@ -1,0 +1,210 @@
+package registry
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/size"
+)
+
+// MaxManifest is the size of the largest manifest or index, as in the OCI distribution specification.
+const MaxManifest = 4 * size.MiB
+
+const (
+	layeredArtifact = "application/vnd.cocoon.macos.image.v1"
+	flatArtifact    = "application/vnd.cocoonstack.os-image.v1+json"
+	partType        = "application/vnd.cocoon.macos.layer.part.v1"
+	flatType        = "application/octet-stream"
+	flatTitle       = "disk.qcow2"
+
+	layerAnnotation  = "vnd.cocoon.macos.layer.digest"
+	offsetAnnotation = "vnd.cocoon.macos.layer.offset"
+
+	dockerManifest = "application/vnd.docker.distribution.manifest.v2+json"
+	dockerList     = "application/vnd.docker.distribution.manifest.list.v2+json"
+	dockerConfig   = "application/vnd.docker.container.image.v1+json"
+
+	maxLayers = layer.MaxDepth / 2
+)
+
+// Blob is a run of bytes that a registry stores.
+type Blob struct {
+	Digest digest.Digest
+	Size   int64
+}
+
+// Layer is one qcow2 file, stored as the blobs that make it up.
+type Layer struct {
+	Digest digest.Digest
+	Parts  []Blob
+}
+
+// Size is the length of the file.
+func (l Layer) Size() (total int64) {
+	for _, part := range l.Parts {
+		total += part.Size
+	}
+	return total
+}
+
+// document is a manifest or an index, Docker's or OCI's.
+type document struct {
+	v1.Manifest
+	Manifests []v1.Descriptor `json:"manifests"`
+}
+
+func parseDocument(data []byte) (document, error) {
+	var doc document
+	if err := json.Unmarshal(data, &doc); err != nil {
+		return doc, fault.Invalid.Errorf("its manifest is not valid: %w", err)
+	}
+	if doc.SchemaVersion != 2 {
+		return doc, fault.Invalid.Errorf("its manifest has the schema version %d, and only 2 is known", doc.SchemaVersion)
+	}
+	return doc, nil
+}
+
+func (d document) isIndex() bool {
+	return d.MediaType == v1.MediaTypeImageIndex || d.MediaType == dockerList || d.MediaType == "" && d.Manifests != nil
+}
+
+// choose returns the entry of an index that is most likely an x86 Mac's disk.
+func (d document) choose() (digest.Digest, error) {
+	rank := func(entry v1.Descriptor) int {
+		platform := cmp.Or(entry.Platform, &v1.Platform{})
+		switch {
+		case entry.Annotations["vnd.docker.reference.type"] != "", platform.OS == "unknown", // attestations
+			platform.Architecture != "" && platform.Architecture != "amd64":
+			return 0
+		case platform.OS == "darwin", strings.HasPrefix(entry.ArtifactType, "application/vnd.cocoon"):
+			return 3
+		case entry.ArtifactType != "": // most likely a signature or a bill of materials
+			return 1
+		}
+		return 2
+	}
+	if len(d.Manifests) > 0 {
+		if best := slices.MaxFunc(d.Manifests, func(a, b v1.Descriptor) int { return rank(a) - rank(b) }); rank(best) > 0 {
+			return best.Digest, checkDigest(best.Digest)
+		}
+	}
+	return "", fault.Invalid.Errorf("its index lists no image for amd64")
+}
+
+func checkDigest(d digest.Digest) error {
+	if d.Validate() != nil || d.Algorithm() != digest.SHA256 {
+		return fault.Invalid.Errorf("its manifest has %.80q where a SHA-256 digest belongs", d)
+	}
+	return nil
+}
+
+// layers returns the disk that a manifest describes, bottom first.
+func (d document) layers() ([]Layer, error) {
+	if len(d.Layers) == 0 {
+		return nil, fault.Invalid.Errorf("its manifest has no layers")
+	}
+	if slices.ContainsFunc(d.Layers, func(blob v1.Descriptor) bool { return blob.MediaType == partType }) {
+		return joinParts(d.Layers)
+	}
+	disk := slices.MaxFunc(d.Layers, func(a, b v1.Descriptor) int {
+		return cmp.Or(cmp.Compare(titled(a), titled(b)), cmp.Compare(a.Size, b.Size))
+	})
+	switch {
+	case disk.MediaType == flatType, strings.HasSuffix(disk.MediaType, "qcow2"),
+		disk.MediaType == v1.MediaTypeImageLayer && titled(disk) > 0: // `oras push` calls any file a tar
+		blob, err := blobOf(disk)
+		return []Layer{{Digest: blob.Digest, Parts: []Blob{blob}}}, err
+	case d.Config.MediaType == v1.MediaTypeImageConfig, d.Config.MediaType == dockerConfig:
+		return nil, fault.Invalid.Errorf("it is a container image (its layers are %.100q), not a disk", disk.MediaType)
+	}
+	return nil, errLayerType(disk)
+}
+
+func titled(blob v1.Descriptor) int {
+	if strings.HasSuffix(blob.Annotations[v1.AnnotationTitle], ".qcow2") {
+		return 1
+	}
+	return 0
+}
+
+func errLayerType(blob v1.Descriptor) error {
+	return fault.Invalid.Errorf("it has a layer of the unknown type %.100q, not a qcow2 disk", blob.MediaType)
+}
+
+func blobOf(desc v1.Descriptor) (Blob, error) {
+	if desc.Size <= 0 || desc.Size > layer.MaxSize {
+		return Blob{}, fault.Invalid.Errorf("its manifest gives a layer the impossible size %d", desc.Size)
+	}
+	return Blob{desc.Digest, desc.Size}, checkDigest(desc.Digest)
+}
+
+func joinParts(parts []v1.Descriptor) ([]Layer, error) {
+	var layers []Layer
+	var offset int64
+	for _, part := range parts {
+		if part.MediaType != partType {
+			return nil, errLayerType(part)
+		}
+		whole := digest.Digest(part.Annotations[layerAnnotation])
+		blob, err := blobOf(part)
+		if err := cmp.Or(err, checkDigest(whole)); err != nil {
+			return nil, err
+		}
+		if len(layers) == 0 || layers[len(layers)-1].Digest != whole {
+			layers, offset = append(layers, Layer{Digest: whole}), 0
+		}
+		if part.Annotations[offsetAnnotation] != strconv.FormatInt(offset, 10) {
+			return nil, fault.Invalid.Errorf("the parts of its layer %s are out of order or incomplete", whole)
+		}
+		if offset += blob.Size; len(layers) > maxLayers || offset > layer.MaxSize {
+			return nil, fault.Invalid.Errorf("it passes the limit of %d layers of %s", maxLayers, size.Format(layer.MaxSize))
+		}
+		last := &layers[len(layers)-1]
+		last.Parts = append(last.Parts, blob)
+	}
+	return layers, nil
+}
+
+// encode returns a manifest with no date in it, so that the same content has the same digest.
+func encode(artifactType string, blobs []v1.Descriptor) ([]byte, error) {
+	config := v1.DescriptorEmptyJSON
+	config.Data = nil
+	data, err := json.Marshal(v1.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest,
+		ArtifactType: artifactType, Config: config, Layers: blobs,
+	})
+	if int64(len(data)) > MaxManifest {
+		return nil, fmt.Errorf("its manifest would pass the limit of %s", size.Format(MaxManifest))
+	}
+	return data, err
+}
+
+func encodeLayered(layers []Layer) ([]byte, error) {
+	var blobs []v1.Descriptor
+	for _, l := range layers {
+		var offset int64
+		for _, part := range l.Parts {
+			blobs = append(blobs, v1.Descriptor{MediaType: partType, Digest: part.Digest, Size: part.Size, Annotations: map[string]string{
+				layerAnnotation: l.Digest.String(), offsetAnnotation: strconv.FormatInt(offset, 10),
+			}})
+			offset += part.Size
+		}
+	}
+	return encode(layeredArtifact, blobs)
+}
+
+func encodeFlat(disk Blob) ([]byte, error) {
+	return encode(flatArtifact, []v1.Descriptor{{
+		MediaType: flatType, Digest: disk.Digest, Size: disk.Size, Annotations: map[string]string{v1.AnnotationTitle: flatTitle},
+	}})
+}

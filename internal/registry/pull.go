@@ -1,0 +1,109 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+)
+
+const maxIndexDepth = 4
+
+// Manifest is what a reference stands for.
+type Manifest struct {
+	Digest digest.Digest // of the manifest or index that the reference names
+	Layers []Layer       // bottom first
+}
+
+// Resolve reads the reference's manifest, through any index.
+func (r *Repository) Resolve(ctx context.Context) (Manifest, error) {
+	var manifest Manifest
+	next := r.ref.Digest
+	for range 1 + maxIndexDepth {
+		var data []byte
+		err := r.retry(ctx, func() (err error) {
+			data, err = r.fetchManifest(ctx, next)
+			return err
+		})
+		if err != nil {
+			return Manifest{}, err
+		}
+		manifest.Digest = cmp.Or(manifest.Digest, digest.FromBytes(data))
+		doc, err := parseDocument(data)
+		if err != nil {
+			return Manifest{}, err
+		}
+		if !doc.isIndex() {
+			manifest.Layers, err = doc.layers()
+			return manifest, err
+		}
+		if next, err = doc.choose(); err != nil {
+			return Manifest{}, err
+		}
+	}
+	return Manifest{}, fault.Invalid.Errorf("its indexes are nested more than %d deep", maxIndexDepth)
+}
+
+// fetchManifest returns the manifest with digest d, or with the reference's tag for "". oras-go's
+// own call would fail on a registry that sends no length.
+func (r *Repository) fetchManifest(ctx context.Context, d digest.Digest) ([]byte, error) {
+	req, err := http.NewRequestWithContext(r.forPull(ctx), http.MethodGet, r.url(r.ref.Repository+"/manifests/"+cmp.Or(d.String(), r.ref.Tag)), nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", strings.Join([]string{v1.MediaTypeImageManifest, v1.MediaTypeImageIndex, dockerManifest, dockerList}, ", "))
+	resp, err := r.auth.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, &errcode.ErrorResponse{Method: req.Method, URL: req.URL, StatusCode: resp.StatusCode}
+	}
+	data, err := io.ReadAll(io.LimitReader(resp.Body, MaxManifest+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(len(data)) > MaxManifest:
+		return nil, fault.Invalid.Errorf("its manifest is larger than the limit of %s", size.Format(MaxManifest))
+	case d != "" && d.Algorithm().FromBytes(data) != d:
+		return nil, fmt.Errorf("the manifest should have the digest %s, but has %s", d, d.Algorithm().FromBytes(data))
+	}
+	return data, nil
+}
+
+func (r *Repository) forPull(ctx context.Context) context.Context {
+	return auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull)
+}
+
+// Fetch downloads a layer, and refuses it from its first bytes if it is no qcow2.
+func (r *Repository) Fetch(ctx context.Context, dir state.Dir, l Layer, opts download.Options) (*download.Result, error) {
+	source := download.Source{Do: r.auth.Do, CheckHead: func(head []byte) error {
+		if !bytes.HasPrefix(head, []byte(layer.Magic)) {
+			return fault.Invalid.Errorf("its layer %s is not a qcow2 disk", l.Digest)
+		}
+		return nil
+	}}
+	for _, part := range l.Parts {
+		source.Parts = append(source.Parts, download.Part{
+			URL: r.url(r.ref.Repository + "/blobs/" + part.Digest.String()), Size: part.Size, Digest: part.Digest,
+		})
+	}
+	opts.Digest = l.Digest
+	result, err := r.client.Parts(r.forPull(ctx), dir, source, opts)
+	return result, r.explain(err)
+}

@@ -1,0 +1,170 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
+	"oras.land/oras-go/v2/content"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/progress"
+	"cocoon-macos/internal/size"
+)
+
+// How a layer is cut. The rule depends on nothing but its size, so that every host cuts alike.
+const (
+	maxPart       = 512 * size.MiB
+	minPart       = 4 * size.MiB
+	partsPerLayer = 16
+)
+
+func partSize(length int64) int64 {
+	return min(maxPart, max(minPart, (length+partsPerLayer-1)/partsPerLayer))
+}
+
+// File is a layer on this host.
+type File struct {
+	Path   string
+	Digest digest.Digest
+	// Parts are the digests of its parts. Push fills them in, and giving them back spares it reading the file.
+	Parts []digest.Digest
+	// From lists other repositories of the registry that may have it.
+	From []string
+}
+
+// PushOptions adjusts a push.
+type PushOptions struct {
+	Connections int // 0 for download.DefaultConnections
+	Progress    progress.Func
+}
+
+// Push stores a stack of layers, bottom first, and returns the manifest's digest.
+// The tag moves only when everything else is there.
+func (r *Repository) Push(ctx context.Context, files []File, opts PushOptions) (digest.Digest, error) {
+	connections, err := download.CheckConnections(opts.Connections)
+	if err != nil {
+		return "", err
+	}
+	layers := make([]Layer, len(files))
+	for i := range files {
+		if layers[i], err = r.pushLayer(ctx, &files[i], connections, opts.Progress); err != nil {
+			return "", err
+		}
+	}
+	manifest, err := encodeLayered(layers)
+	if err != nil {
+		return "", err
+	}
+	return r.publish(ctx, manifest)
+}
+
+// PushFlat stores one self-contained qcow2 as a single blob, and returns the manifest's digest.
+func (r *Repository) PushFlat(ctx context.Context, file File, report progress.Func) (digest.Digest, error) {
+	up, err := r.openUpload(file, report)
+	if err != nil {
+		return "", err
+	}
+	defer up.data.Close()
+	if err := up.send(ctx, up.whole, 0); err != nil {
+		return "", err
+	}
+	manifest, err := encodeFlat(up.whole)
+	if err != nil {
+		return "", err
+	}
+	return r.publish(ctx, manifest)
+}
+
+// CheckPush fails if the registry would not take an upload, before slow work is spent on one.
+func (r *Repository) CheckPush(ctx context.Context) error {
+	config := v1.DescriptorEmptyJSON
+	return r.retry(ctx, func() error { return retryUpload(r.remote.Blobs().Push(ctx, config, bytes.NewReader(config.Data))) })
+}
+
+func (r *Repository) publish(ctx context.Context, manifest []byte) (digest.Digest, error) {
+	if has, err := r.has(ctx, Blob{Digest: v1.DescriptorEmptyJSON.Digest}); err != nil {
+		return "", err
+	} else if !has {
+		if err := r.CheckPush(ctx); err != nil {
+			return "", err
+		}
+	}
+	desc := content.NewDescriptorFromBytes(v1.MediaTypeImageManifest, manifest)
+	return desc.Digest, r.retry(ctx, func() error { return r.remote.PushReference(ctx, desc, bytes.NewReader(manifest), r.ref.Tag) })
+}
+
+func (r *Repository) pushLayer(ctx context.Context, file *File, connections int, report progress.Func) (Layer, error) {
+	up, err := r.openUpload(*file, report)
+	if err != nil {
+		return Layer{}, err
+	}
+	defer up.data.Close()
+	length, step := up.whole.Size, partSize(up.whole.Size)
+	parts := make([]Blob, (length+step-1)/step)
+	// A base that was published flat is there as one blob, and need not be sent again in parts.
+	if len(parts) > 1 {
+		if there, err := up.reuse(ctx, up.whole); err != nil || there {
+			return Layer{Digest: file.Digest, Parts: []Blob{up.whole}}, err
+		}
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	digests, known := file.Parts, len(file.Parts) == len(parts)
+	if !known {
+		digests = make([]digest.Digest, len(parts))
+		group.Go(func() error { return checkFile(groupCtx, *file) })
+	}
+	slots := make(chan struct{}, connections)
+	for i := 0; i < len(parts) && groupCtx.Err() == nil; i++ {
+		offset := int64(i) * step
+		parts[i].Size = min(step, length-offset)
+		// Hashing one part ahead of the uploads lets the first start at once and the rest without a pause.
+		if !known {
+			if digests[i], err = hashSection(groupCtx, up.data, offset, parts[i].Size); err != nil {
+				group.Go(func() error { return err })
+				break
+			}
+		}
+		parts[i].Digest = digests[i]
+		slots <- struct{}{}
+		group.Go(func() error {
+			defer func() { <-slots }()
+			return up.send(groupCtx, parts[i], offset)
+		})
+	}
+	if err := cmp.Or(group.Wait(), context.Cause(ctx)); err != nil {
+		return Layer{}, err
+	}
+	file.Parts = digests
+	return Layer{Digest: file.Digest, Parts: parts}, nil
+}
+
+// checkFile keeps a layer that rotted on this host from being published.
+func checkFile(ctx context.Context, file File) error {
+	got, err := layer.Hash(ctx, file.Path)
+	if err == nil && got != file.Digest {
+		err = errDamaged(file.Digest)
+	}
+	return err
+}
+
+func errDamaged(d digest.Digest) error {
+	return fmt.Errorf("the layer %s is damaged on this host; pull it again with --force, or import it again", d)
+}
+
+func hashSection(ctx context.Context, data *os.File, offset, length int64) (digest.Digest, error) {
+	digester, buffer := digest.SHA256.Digester(), make([]byte, 256<<10)
+	for end := offset + length; offset < end && ctx.Err() == nil; offset += minPart {
+		if _, err := io.CopyBuffer(digester.Hash(), io.NewSectionReader(data, offset, min(minPart, end-offset)), buffer); err != nil {
+			return "", err
+		}
+	}
+	return digester.Digest(), context.Cause(ctx)
+}
