@@ -15,8 +15,8 @@ require (
 )
 
 require (
-	github.com/opencontainers/image-spec v1.1.1 // indirect
-	golang.org/x/sync v0.25.0 // indirect
+	github.com/opencontainers/image-spec v1.1.1
+	golang.org/x/sync v0.25.0
 	golang.org/x/text v0.45.0
 )
 
