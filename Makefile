@@ -1,0 +1,48 @@
+# docs/development.md describes the targets. Each installs what it lacks, and says so.
+SHELL := /bin/bash
+export PATH := $(shell scripts/tools-dir)/bin:$(PATH):/usr/sbin:/sbin
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION)'
+BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
+
+.PHONY: build cli run test test-macos bench bench-pull lint clean
+
+build:
+	@scripts/install go
+	$(BUILD) -o bin/ ./cmd/...
+
+cli:
+	@scripts/install go
+	$(BUILD) -o bin/ ./cmd/cocoon-macos
+
+run: cli
+	@scripts/install runtime $(if $(IMAGE),,standin)
+	@scripts/run
+
+test:
+	@scripts/install go runtime standin test
+	@test/standin/build.sh >/dev/null
+	go test -timeout 20m $(TESTFLAGS) ./...
+
+test-macos: cli
+	@scripts/install runtime
+	@scripts/test-macos
+
+bench:
+	@scripts/install go runtime standin test
+	$(BENCH) -skip '^BenchmarkPull'
+
+bench-pull:
+	@scripts/install go runtime bench
+	$(BENCH) -bench '^BenchmarkPull'
+
+lint:
+	@scripts/install go lint
+	@unformatted=$$(gofumpt -l .) && [[ ! $$unformatted ]] || { echo "run gofumpt -w on:" $$unformatted; exit 1; }
+	go vet ./...
+	GOOS=linux golangci-lint run
+	GOOS=darwin golangci-lint run
+
+clean:
+	rm -rf bin dist
