@@ -22,5 +22,6 @@ if [[ ! -e $image ]]; then
 	(cd "$work" && bash "$here/assemble.sh" >&2)
 	chmod 444 "$work/standin.qcow2"
 	mv "$work/standin.qcow2" "$image"
+	find "$cache" -maxdepth 1 -name "standin-*.qcow2" -mtime +30 -delete
 fi
 echo "$image"
