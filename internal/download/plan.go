@@ -33,11 +33,20 @@ type piece struct {
 	began     time.Time
 	heard     time.Time
 	got       int64
-	takeovers int // each doubles the grace, so that a slow network cannot cause endless ones
+	marks     [2]mark // the latest two, at least minGrace apart
+	takeovers int     // each doubles the grace, so that a slow network cannot cause endless ones
 }
 
+// mark is how much of a piece had come at some time.
+type mark struct {
+	at  time.Time
+	got int64
+}
+
+// rate is the recent speed in bytes a second, since a throttle may set in at any point.
 func (p *piece) rate(now time.Time) float64 {
-	return float64(p.got) / max(now.Sub(p.began), time.Microsecond).Seconds()
+	since := p.marks[0]
+	return float64(p.got-since.got) / max(now.Sub(since.at), time.Microsecond).Seconds()
 }
 
 // plan decides which connection fetches which bytes. No byte is ever given to two
@@ -64,7 +73,7 @@ func (p *plan) next(ctx context.Context, rate float64, now time.Time) (next *pie
 	}
 	if next != nil {
 		next.ctx, next.cancel = context.WithCancelCause(ctx)
-		next.began, next.heard = now, now
+		next.began, next.heard, next.marks = now, now, [2]mark{{at: now}, {at: now}}
 		p.active = append(p.active, next)
 	}
 	return next, len(p.active) > 0
@@ -160,6 +169,9 @@ func (p *plan) claim(of *piece, n int, now time.Time) (place extent, more bool) 
 	defer p.mu.Unlock()
 	place = extent{of.Start, of.Start + min(int64(n), of.size())}
 	of.Start, of.got, of.heard = place.End, of.got+place.size(), now
+	if now.Sub(of.marks[1].at) >= minGrace {
+		of.marks = [2]mark{of.marks[1], {now, of.got}}
+	}
 	return place, of.size() > 0
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,6 +22,8 @@ const (
 	HeadSize = 512
 	// syncEvery keeps the disk busy from the start, so that the last sync has little to do.
 	syncEvery = 16 * size.MiB
+	// gateWait is how long the other connections wait for the first one's answer.
+	gateWait = 2 * time.Second
 )
 
 // transfer is one attempt to fill the data file. Connections write pieces, while
@@ -96,8 +97,15 @@ func (t *transfer) fetchWith(ctx context.Context, connections int) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	work, finished := context.WithCancel(groupCtx) // so that none sits out a back-off after the last byte
 	defer finished()
-	run := func(c *connection) {
+	// The first answer shows whether Range works, and gets the token and the redirect for all.
+	gate, open := context.WithTimeout(work, gateWait)
+	defer open()
+	for i := range connections {
 		group.Go(func() error {
+			if i > 0 {
+				<-gate.Done()
+			}
+			c := &connection{transfer: t, answered: open}
 			if err := c.run(work); err != nil && (work.Err() == nil || groupCtx.Err() != nil) {
 				return err
 			}
@@ -105,12 +113,6 @@ func (t *transfer) fetchWith(ctx context.Context, connections int) error {
 			return nil
 		})
 	}
-	// The first answer shows whether Range works, and gets the token and the redirect for all.
-	run(&connection{transfer: t, answered: sync.OnceFunc(func() {
-		for range connections - 1 {
-			run(&connection{transfer: t, answered: func() {}})
-		}
-	})})
 	return group.Wait()
 }
 

@@ -73,6 +73,9 @@ func canonical(text string) (string, error) {
 	if isURL(text) {
 		return urlName(text)
 	}
+	if digestPrefix(text) != "" {
+		text = strings.ToLower(text)
+	}
 	ref, err := registry.ParseReference(text)
 	return ref.String(), err
 }

@@ -56,12 +56,14 @@ func (s *Store) pull(ctx context.Context, w *layer.Work, source string, opts Pul
 	if err != nil {
 		return Image{}, err
 	}
-	stored, err := s.hold(w, p.name)
+	stored, err := s.Get(p.name) // not held yet, which would keep its layers after it is replaced
 	if errors.Is(err, state.ErrNewer) {
 		return Image{}, err
 	}
 	if err == nil && !opts.Force && p.accepts(stored) {
-		return stored, nil
+		if img, err := s.hold(w, p.name); err == nil && p.accepts(img) {
+			return img, nil
+		}
 	}
 	if isURL(source) {
 		return p.fromURL(ctx, w, source, stored)
@@ -166,23 +168,16 @@ func (p puller) fromURL(ctx context.Context, w *layer.Work, address string, stor
 	if !strings.Contains(address, "?") && strings.Contains(p.name, "#"+queryMark) {
 		return Image{}, fault.Invalid.Errorf("the name %s leaves out the query of its URL; give the whole URL", p.name)
 	}
-	var img Image
+	var here Image
 	opts := p.transfer("", func() bool {
-		var err error
-		if img, err = p.hold(w, p.name); err == nil && !img.Created.Equal(stored.Created) && p.accepts(img) {
-			return true // another pull has just stored it
-		}
-		img = Image{}
-		return p.want != "" && w.Keep(layer.ImageName(p.want)) == nil && p.intact(ctx, layer.ImageName(p.want)) &&
-			standsAlone(p.layers.Path(layer.ImageName(p.want)))
+		here = p.alreadyHere(ctx, w, stored)
+		return len(here.Layers) > 0
 	})
 	opts.Digest = p.want
 	result, err := download.File(ctx, p.dir, address, opts)
 	switch {
-	case errors.Is(err, download.ErrNotNeeded) && img.Name != "":
-		return img, nil
 	case errors.Is(err, download.ErrNotNeeded):
-		return p.put(p.name, layer.Stack{layer.ImageName(p.want)}, p.want)
+		return p.put(p.name, here.Layers, here.Source)
 	case err != nil:
 		return Image{}, err
 	}
@@ -195,6 +190,22 @@ func (p puller) fromURL(ctx context.Context, w *layer.Work, address string, stor
 		return Image{}, err
 	}
 	return p.put(p.name, layer.Stack{name}, result.Digest)
+}
+
+// alreadyHere returns the URL's content, kept by w, if another pull has just replaced
+// before with it, or if its checksum names a layer. Otherwise the Image is empty.
+func (p puller) alreadyHere(ctx context.Context, w *layer.Work, before Image) Image {
+	if now, err := p.Get(p.name); err == nil && !now.Created.Equal(before.Created) {
+		if img, err := p.hold(w, p.name); err == nil && p.accepts(img) {
+			return img
+		}
+	}
+	if p.want != "" {
+		if name := layer.ImageName(p.want); w.Keep(name) == nil && p.intact(ctx, name) && standsAlone(p.layers.Path(name)) {
+			return Image{Layers: layer.Stack{name}, Source: p.want}
+		}
+	}
+	return Image{}
 }
 
 func standsAlone(path string) bool {

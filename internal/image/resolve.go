@@ -17,11 +17,10 @@ import (
 func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts ResolveOptions) (Image, error) {
 	ref, nameErr := registry.ParseReference(source)
 	remote := isURL(source) || ref.Host != ""
-	img, err := s.hold(w, source)
-	switch {
+	switch _, err := s.Get(source); {
 	case err == nil && !remote:
-		return img, nil
-	case err == nil, isURL(source), remote && errors.Is(err, errIncomplete):
+		return s.hold(w, source)
+	case err == nil, isURL(source):
 		return s.pull(ctx, w, source, opts.Pull)
 	case nameErr == nil && fault.KindOf(err) != fault.NotFound:
 		return Image{}, err

@@ -93,9 +93,6 @@ func (s *Store) findByDigest(text string) ([]Image, error) {
 // is reports whether d is the digest of the image, or of what it was pulled as.
 func (i Image) is(d digest.Digest) bool { return d == i.Digest() || d == i.Source }
 
-// errIncomplete marks an image whose record names a layer that is gone.
-var errIncomplete = errors.New("pull or import it again")
-
 // hold is Get for an image whose layers must exist until w ends.
 func (s *Store) hold(w *layer.Work, ref string) (Image, error) {
 	var tried layer.Stack
@@ -112,7 +109,7 @@ func (s *Store) hold(w *layer.Work, ref string) (Image, error) {
 			return img, nil
 		}
 		if slices.Equal(tried, img.Layers) {
-			return Image{}, fmt.Errorf("the image %q has lost its layer %s; %w", img.Name, img.Layers[missing], errIncomplete)
+			return Image{}, fmt.Errorf("the image %q has lost its layer %s; pull or import it again", img.Name, img.Layers[missing])
 		}
 		tried = img.Layers // the name may have been removed or moved meanwhile
 	}

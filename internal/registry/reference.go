@@ -30,7 +30,7 @@ type Reference struct {
 // default registry. A missing tag is "latest", and a digest overrides a tag.
 func ParseReference(text string) (Reference, error) {
 	if len(text) > MaxName {
-		return Reference{}, fault.Invalid.Errorf("an image name has at most %d bytes, and this one has %d", MaxName, len(text))
+		return Reference{}, errTooLong()
 	}
 	path := strings.TrimSpace(text)
 	for _, scheme := range []string{"docker://", "oci://"} {
@@ -49,8 +49,13 @@ func ParseReference(text string) (Reference, error) {
 	if ref.Digest, err = parsed.Digest(); err != nil {
 		ref.Digest, ref.Tag = "", parsed.ReferenceOrDefault()
 	}
+	if len(ref.String()) > MaxName {
+		return Reference{}, errTooLong()
+	}
 	return ref, nil
 }
+
+func errTooLong() error { return fault.Invalid.Errorf("an image name has at most %d bytes", MaxName) }
 
 // String returns the canonical form.
 func (r Reference) String() string {

@@ -1,0 +1,197 @@
+package image
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/progress"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/test/remote"
+)
+
+// converted returns a raw disk in another format, under a name that tells nothing or misleads.
+func converted(t *testing.T, source string, to format, options ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "my disk, v2:final.img")
+	remote.QEMUImg(t, append(append([]string{"convert", "-f", "raw", "-O", string(to)}, options...), source, path)...)
+	return path
+}
+
+func created(t *testing.T, as format, options ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "disk."+string(as))
+	remote.QEMUImg(t, append(append([]string{"create", "-f", string(as)}, options...), path, "1M")...)
+	return path
+}
+
+func written(t *testing.T, data []byte) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, data, 0o600))
+	return path
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return data
+}
+
+// with returns a MiB of zeros but for text at offset.
+func with(offset int, text string) []byte {
+	data := make([]byte, size.MiB)
+	copy(data[offset:], text)
+	return data
+}
+
+func TestImportTellsFormatsByContent(t *testing.T) {
+	t.Parallel()
+	h, source := newHost(t), remote.RawDisk(t, 1, 3*size.MiB)
+	for name, path := range map[string]string{
+		"raw": source, "qcow2": converted(t, source, qcow2), "old-qcow2": converted(t, source, qcow2, "-c", "-o", "compat=0.10"),
+		"vmdk": converted(t, source, vmdk), "stream-vmdk": converted(t, source, vmdk, "-o", "subformat=streamOptimized"),
+		"vhdx": converted(t, source, vhdx), "vdi": converted(t, source, vdi),
+	} {
+		var last atomic.Pointer[progress.Update]
+		img, err := h.Import(t.Context(), path, name, func(u progress.Update) { last.Store(&u) })
+		if u := last.Load(); err != nil || u.Done != u.Total || img.VirtualSize != 3*size.MiB {
+			t.Fatalf("%s: %+v, %v, with the last progress %+v", name, img, err, u)
+		}
+		h.wantSame(img, source, raw)
+		if sum, err := layer.Hash(t.Context(), h.layers.Path(img.Layers.Top())); sum != img.Digest() {
+			t.Errorf("%s: the layer %s has the digest %s, %v", name, img.Layers.Top(), sum, err)
+		}
+	}
+	h.add(written(t, with(0, "")), "blank")
+}
+
+func TestImportKeepsHoles(t *testing.T) {
+	t.Parallel()
+	h, path := newHost(t), filepath.Join(t.TempDir(), "disk")
+	remote.QEMUImg(t, "create", "-f", "qcow2", "-o", "preallocation=metadata", path, "64M")
+	if used := state.DiskUsage(h.layers.Path(h.add(path, "a").Layers.Top())); used > 8*size.MiB {
+		t.Errorf("an empty disk takes %d bytes", used)
+	}
+}
+
+func TestImportRefuses(t *testing.T) {
+	t.Parallel()
+	h, source := newHost(t), remote.RawDisk(t, 1, 3*size.MiB)
+	cut := func(path string) string {
+		data := read(t, path)
+		return written(t, data[:len(data)*3/4])
+	}
+	fifo := filepath.Join(t.TempDir(), "fifo")
+	must(t, syscall.Mkfifo(fifo, 0o600))
+	hollow := read(t, created(t, vmdk))
+	binary.LittleEndian.PutUint64(hollow[12:], 0)
+	child := read(t, created(t, vdi))
+	child[0x1a8] = 1
+	gpt := with(sector, "EFI PART")
+	binary.LittleEndian.PutUint64(gpt[sector+32:], 1<<20)
+	split := created(t, vmdk, "-o", "subformat=twoGbMaxExtentSparse")
+	for _, c := range []struct{ name, path, words string }{
+		{"a qcow2 on a host file", created(t, qcow2, "-F", "raw", "-b", source), "points at the host file"},
+		{"a qcow2 on another", created(t, qcow2, "-F", "qcow2", "-b", created(t, qcow2)), "points at the host file"},
+		{"a qcow2 with a data file", created(t, qcow2, "-o", "data_file="+filepath.Join(t.TempDir(), "data")), "another file"},
+		{"a vmdk on another", created(t, vmdk, "-F", "vmdk", "-b", created(t, vmdk)), "points at the host file"},
+		{"a vmdk descriptor", created(t, vmdk, "-o", "subformat=monolithicFlat"), "other files"},
+		{"one piece of a vmdk", strings.TrimSuffix(split, ".vmdk") + "-s001.vmdk", "other files"},
+		{"a vmdk that is only its descriptor", written(t, hollow), "other files"},
+		{"a vdi on another", written(t, child), "changes to another"},
+		{"a truncated qcow2", cut(converted(t, source, qcow2)), "truncated"},
+		{"a truncated vmdk", cut(converted(t, source, vmdk)), "damaged"},
+		{"a truncated stream vmdk", cut(converted(t, source, vmdk, "-o", "subformat=streamOptimized")), "damaged"},
+		{"a truncated vhdx", cut(converted(t, source, vhdx, "-o", "block_size=1M")), "damaged"},
+		{"a truncated vdi", cut(converted(t, source, vdi)), "truncated"},
+		{"a truncated raw disk", written(t, gpt), "truncated"},
+		{"text", written(t, bytes.Repeat([]byte("<html>\r\n"), 4096)), "not a disk"},
+		{"noise", written(t, remote.Bytes(1, size.MiB)), "not a disk"},
+		{"an empty file", written(t, nil), "not a disk"},
+		{"xz", written(t, with(0, "\xfd7zXZ")), "unpack it"},
+		{"a dmg", written(t, with(int(size.MiB)-sector, "koly")), "dmg2img"},
+		{"an ISO", written(t, with(0x8001, "CD001")), "--installer"},
+		{"a folder", t.TempDir(), "not a regular file"},
+		{"a FIFO", fifo, "not a regular file"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			_, err := h.Import(t.Context(), c.path, "a", nil)
+			wantFault(t, err, fault.Invalid, c.words)
+		})
+	}
+	_, err := h.Import(t.Context(), source+"x", "a", nil)
+	wantFault(t, err, fault.NotFound, "no file")
+	h.want(0)
+}
+
+func TestInterruptedImportLeavesNothing(t *testing.T) {
+	t.Parallel()
+	h, disk := newHost(t), remote.Qcow2(t, 1, 4*size.MiB)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	if _, err := h.Import(ctx, disk, "a", func(progress.Update) { cancel() }); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	_, err := h.Import(t.Context(), disk, "a", func(progress.Update) { must(t, os.Truncate(disk, 8*size.MiB)) })
+	wantFault(t, err, fault.Conflict, "changed while")
+	h.want(0)
+	if left, _ := state.Names(h.dir.Leases()); len(left) > 0 {
+		t.Errorf("left behind: %q", left)
+	}
+}
+
+func TestTakeInCopiesAFileOnce(t *testing.T) {
+	t.Parallel()
+	h, path := newHost(t), written(t, with(0x8001, "CD001"))
+	w := h.work()
+	takeIn := func(wantCopy bool) Image {
+		t.Helper()
+		var copied atomic.Bool
+		img, err := h.TakeIn(t.Context(), w, path, func(progress.Update) { copied.Store(true) })
+		if err != nil || !img.ISO || copied.Load() != wantCopy {
+			t.Fatalf("got %+v, %v; copied: %v", img, err, copied.Load())
+		}
+		h.wantSame(img, path, raw)
+		return img
+	}
+	takeIn(true)
+	first := takeIn(false)
+	must(t, os.WriteFile(path, with(0x8001, "CD001 changed"), 0o600))
+	takeIn(true)
+
+	must(t, os.Remove(h.layers.Path(first.Layers.Top())))
+	for _, c := range []struct {
+		dryRun bool
+		want   int
+	}{{true, 1}, {false, 1}, {false, 0}} {
+		if swept, err := h.Sweep(c.dryRun); err != nil || len(swept) != c.want {
+			t.Errorf("swept %v, %v; want %d", swept, err, c.want)
+		}
+	}
+	must(t, os.Remove(h.layers.Path(takeIn(false).Layers.Top())))
+	takeIn(true)
+}
+
+func FuzzDetect(f *testing.F) {
+	for _, start := range []string{layer.Magic, "KDMV", "vhdxfile", string(with(0x40, "\x7f\x10\xda\xbe")[:600]), string(with(510, "\x55\xaa")[:512])} {
+		f.Add([]byte(start))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := detect(bytes.NewReader(data), int64(len(data)))
+		if err != nil && fault.KindOf(err) != fault.Invalid || err == nil && (got == "" || got != qcow2 && bytes.HasPrefix(data, []byte(layer.Magic))) {
+			t.Errorf("got %q, %v", got, err)
+		}
+	})
+}
