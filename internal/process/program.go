@@ -61,6 +61,9 @@ func Output(ctx context.Context, cmd *exec.Cmd) ([]byte, error) {
 	if cmd.Stdout == nil {
 		cmd.Stdout = &stdout
 	}
+	if cmd.Env == nil {
+		cmd.Env = Environ()
+	}
 	cmd.Stderr = &stderr
 	DieWithParent(cmd)
 	runtime.LockOSThread() // the kernel's "parent" is the thread

@@ -64,6 +64,7 @@ const (
 	Secrets       MachineFile = "secrets"
 	HostKey       MachineFile = "known_hosts"
 	Run           MachineFile = "run.json"
+	Paused        MachineFile = "paused" // empty, so that it can be made on a full disk
 	BootDisk      MachineFile = "boot.img"
 	QEMULog       MachineFile = "qemu.log"
 	SerialLog     MachineFile = "serial.log"
@@ -75,3 +76,6 @@ const (
 
 // Path returns the absolute path of one of the VM's files.
 func (m Machine) Path(file MachineFile) string { return filepath.Join(string(m), string(file)) }
+
+// MachineLock names the lock that every change to a VM holds.
+func MachineLock(name string) string { return "vm-" + name }

@@ -1,0 +1,114 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/qemu"
+	"cocoon-macos/internal/state"
+)
+
+// Child is a QEMU to start.
+type Child struct {
+	Args        []string
+	Dir         string        // what the relative paths in Args start from
+	Folder      state.Machine // for its sockets and log
+	VNCPassword string
+	SMCKey      string
+	Net         network.Attachment
+	Tied        bool // it dies with this process
+}
+
+// QEMU is a QEMU with its event socket connected.
+type QEMU struct {
+	ID      process.ID
+	Monitor *qemu.Monitor
+	cmd     *exec.Cmd     // nil if it was adopted
+	exited  chan struct{} // closed once cmd has been waited for
+}
+
+// Start runs QEMU without privileges and waits until it answers. A failure is
+// reported in QEMU's own words.
+func (c Child) Start(ctx context.Context) (*QEMU, error) {
+	q, err := c.spawn()
+	if err != nil {
+		return nil, err
+	}
+	if q.Monitor, err = qemu.Dial(ctx, c.Folder.Path(state.EventSocket)); err == nil {
+		return q, nil
+	}
+	q.Kill()
+	if words := qemu.LastWords(c.Folder.Path(state.QEMULog)); words != "" && ctx.Err() == nil {
+		err = errors.New(words)
+	}
+	return nil, fmt.Errorf("QEMU did not start: %w", err)
+}
+
+// Kill ends a QEMU that Start returned.
+func (q *QEMU) Kill() {
+	_ = q.cmd.Process.Kill()
+	<-q.exited
+	if q.Monitor != nil {
+		_ = q.Monitor.Close()
+	}
+}
+
+func (c Child) spawn() (*QEMU, error) {
+	path, err := process.QEMU.Find()
+	if err != nil {
+		return nil, err
+	}
+	log, err := openLog(c.Folder.Path(state.QEMULog))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	files, err := c.files()
+	defer Sockets(files).Close()
+	if err != nil {
+		return nil, err
+	}
+	q := &QEMU{cmd: exec.Command(path, c.Args...), exited: make(chan struct{})}
+	q.cmd.Env, q.cmd.Stdout, q.cmd.Stderr, q.cmd.ExtraFiles = process.Environ(), log, log, files
+	if c.Tied {
+		process.DieWithParent(q.cmd)
+	}
+	started := make(chan error)
+	onSpareThread(func() {
+		defer close(q.exited)
+		err := confineThread(c.Dir, c.Net)
+		if err == nil {
+			err = q.cmd.Start()
+		}
+		if err != nil {
+			started <- fmt.Errorf("cannot run QEMU: %w", err)
+			return
+		}
+		q.ID, _ = process.Identify(q.cmd.Process.Pid) // it is there until waited for
+		started <- nil
+		_ = q.cmd.Wait()
+	})
+	return q, <-started
+}
+
+// files returns QEMU's descriptors from 3 up, with nil where it needs none.
+func (c Child) files() ([]*os.File, error) {
+	files := make([]*os.File, qemu.TapFD-2)
+	var err error
+	open := func(fd int, wanted bool, how func() (*os.File, error)) {
+		if wanted && err == nil {
+			files[fd-3], err = how()
+		}
+	}
+	open(qemu.EventSocketFD, true, func() (*os.File, error) { return state.ListenSocket(c.Folder.Path(state.EventSocket)) })
+	open(qemu.CommandSocketFD, true, func() (*os.File, error) { return state.ListenSocket(c.Folder.Path(state.CommandSocket)) })
+	open(qemu.VNCPasswordFD, c.VNCPassword != "", func() (*os.File, error) { return secretFile(c.VNCPassword) })
+	open(qemu.SMCConfigFD, c.SMCKey != "", func() (*os.File, error) { return secretFile(qemu.SMCConfig(c.SMCKey)) })
+	open(qemu.TapFD, c.Net.Tap != "", c.Net.Open)
+	return files, err
+}

@@ -1,0 +1,16 @@
+//go:build !linux
+
+package supervisor
+
+import (
+	"errors"
+	"os"
+
+	"cocoon-macos/internal/network"
+)
+
+func onSpareThread(work func()) { go work() }
+
+func confineThread(string, network.Attachment) error { return errors.ErrUnsupported }
+
+func secretFile(string) (*os.File, error) { return nil, errors.ErrUnsupported }

@@ -1,0 +1,97 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/state"
+)
+
+// The hidden commands of the cocoon-macos binary that this package runs.
+const (
+	Command       = "supervise" // calls Main
+	SettleCommand = "settle"    // takes a VM's name; finishes or undoes a suspend or resume that was cut short
+)
+
+// The supervisor's inherited descriptors.
+const (
+	reportFD = 3 + iota
+	lockFD
+	firstSocketFD
+)
+
+// Plan tells a supervisor what to do. It travels by pipe, since it holds secrets.
+type Plan struct {
+	Executable string // the cocoon-macos binary
+	StateDir   string
+	Name       string
+	Run        Run   // with a QEMU, the supervisor adopts that one
+	Child      Child // else it starts this one
+	Held       bool  // the launching command loads saved RAM, and lets the guest run
+}
+
+type report struct {
+	Run   Run
+	Error string
+}
+
+// Launch starts a supervisor and waits until QEMU runs. The supervisor shares the
+// VM's lock until then, so that no command can miss a QEMU that is being started.
+func Launch(ctx context.Context, plan Plan, folder state.Machine, lock *state.Lock, sockets Sockets) (Run, error) {
+	input, err := json.Marshal(plan)
+	if err != nil {
+		return Run{}, err
+	}
+	log, err := openLog(folder.Path(state.EventLog))
+	if err != nil {
+		return Run{}, err
+	}
+	defer log.Close()
+	reports, theirs, err := os.Pipe()
+	if err != nil {
+		return Run{}, err
+	}
+	defer reports.Close()
+
+	cmd := process.Detached(plan.Executable, Command, "--state-dir", plan.StateDir, plan.Name)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), log
+	cmd.ExtraFiles = append([]*os.File{theirs, lock.File()}, sockets...)
+	err = cmd.Start()
+	_ = theirs.Close()
+	if err != nil {
+		return Run{}, fmt.Errorf("cannot start the supervisor: %w", err)
+	}
+	run, err := awaitReport(ctx, reports, folder)
+	if err != nil {
+		// A QEMU that it started is in its process group.
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+		_ = cmd.Wait()
+		return Run{}, err
+	}
+	go func() { _ = cmd.Wait() }() // leaves no zombie in a server
+	return run, nil
+}
+
+func awaitReport(ctx context.Context, reports *os.File, folder state.Machine) (Run, error) {
+	defer context.AfterFunc(ctx, func() { _ = reports.Close() })()
+	var r report
+	switch err := json.NewDecoder(reports).Decode(&r); {
+	case ctx.Err() != nil:
+		return Run{}, context.Cause(ctx)
+	case err != nil:
+		return Run{}, fmt.Errorf("the supervisor ended before QEMU ran; see %s", folder.Path(state.EventLog))
+	case r.Error != "":
+		return Run{}, errors.New(r.Error)
+	}
+	return r.Run, nil
+}
+
+func openLog(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}

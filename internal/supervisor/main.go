@@ -1,0 +1,157 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/qemu"
+	"cocoon-macos/internal/state"
+)
+
+type supervisor struct {
+	plan    Plan
+	dir     state.Dir
+	folder  state.Machine
+	qemu    *QEMU
+	watcher *network.Watcher
+	tasks   sync.WaitGroup
+
+	mu  sync.Mutex
+	run Run
+}
+
+// Main is the supervisor process that Launch starts. It returns when QEMU has
+// ended, or with QEMU still running when ctx does.
+func Main(ctx context.Context, dir state.Dir) error {
+	var plan Plan
+	if err := json.NewDecoder(os.Stdin).Decode(&plan); err != nil {
+		return fmt.Errorf("this command is run by `vm start`, which sends it a plan: %w", err)
+	}
+	sockets := make(Sockets, len(plan.Run.ports()))
+	if plan.Run.VNC.IsValid() {
+		sockets = append(sockets, nil)
+	}
+	process.DropInherited(firstSocketFD + len(sockets))
+	for i := range sockets {
+		sockets[i] = os.NewFile(uintptr(firstSocketFD+i), "port")
+	}
+	syscall.Umask(0o077)
+
+	s := &supervisor{plan: plan, dir: dir, folder: dir.Machine(plan.Name), run: plan.Run}
+	serving, stopServing := context.WithCancel(ctx)
+	defer stopServing()
+	err := s.begin(serving, sockets)
+	s.report(err)
+	if err != nil {
+		return err
+	}
+	if s.watcher != nil {
+		s.tasks.Go(func() { s.watchNetwork(serving) })
+	}
+	ended := s.watchQEMU(serving)
+	stopServing()
+	s.tasks.Wait()
+	if ctx.Err() == nil {
+		s.finish(ended)
+	}
+	return nil
+}
+
+func (s *supervisor) begin(ctx context.Context, sockets Sockets) (err error) {
+	defer sockets.Close()
+	if s.run.Supervisor, err = process.Identify(os.Getpid()); err != nil {
+		return err
+	}
+	if s.run.Net.Tap != "" {
+		if s.watcher, err = s.run.Net.Watch(); err != nil {
+			return err
+		}
+	}
+	adopt := s.run.QEMU.PID != 0
+	if adopt {
+		s.qemu = &QEMU{ID: s.run.QEMU}
+		s.qemu.Monitor, err = qemu.Dial(ctx, s.folder.Path(state.EventSocket))
+	} else {
+		s.qemu, err = s.plan.Child.Start(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if !adopt {
+		s.run.QEMU, s.run.Started = s.qemu.ID, time.Now().UTC()
+	}
+	if err = s.run.Write(s.dir, s.folder); err == nil {
+		err = s.servePorts(ctx, sockets)
+	}
+	if err == nil && !adopt && !s.plan.Held {
+		err = s.qemu.Monitor.Continue(ctx)
+	}
+	if err != nil && !adopt {
+		s.qemu.Kill()
+	}
+	return err
+}
+
+// report answers the launching command, if it is still there, and gives up its lock.
+func (s *supervisor) report(failure error) {
+	r := report{Run: s.run}
+	if failure != nil {
+		r.Error = failure.Error()
+	} else {
+		slog.Info(fmt.Sprintf("QEMU runs as pid %d (%s)", s.run.QEMU.PID, s.run.Boot.Accel))
+	}
+	_ = syscall.Close(lockFD)
+	pipe := os.NewFile(reportFD, "report")
+	_ = json.NewEncoder(pipe).Encode(r)
+	_ = pipe.Close()
+}
+
+func (s *supervisor) watchNetwork(ctx context.Context) {
+	err := s.watcher.Run(ctx, func(ip netip.Addr) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if ip == s.run.IP {
+			return
+		}
+		s.run.IP = ip
+		slog.Info("the guest's address is " + ip.String())
+		if err := s.run.Write(s.dir, s.folder); err != nil {
+			slog.Warn("cannot note the guest's address: " + err.Error())
+		}
+	})
+	if err != nil && ctx.Err() == nil {
+		slog.Warn("no longer watching the guest's network: " + err.Error())
+	}
+}
+
+func (s *supervisor) finish(ended Run) {
+	slog.Info("the VM ended: " + ended.LastExit.String())
+	Tidy(s.folder, s.run.Net)
+	// A command that comes next waits for this process, lest it overwrite that command's work.
+	ended.Supervisor = s.run.Supervisor
+	if err := ended.Write(s.dir, s.folder); err != nil {
+		slog.Warn("cannot note why the VM ended: " + err.Error())
+	}
+}
+
+// Tidy clears up after a QEMU that has ended.
+func Tidy(folder state.Machine, net network.Attachment) {
+	for _, file := range []state.MachineFile{state.BootDisk, state.Paused, state.CommandSocket, state.EventSocket, state.VNCSocket} {
+		_ = os.Remove(folder.Path(file))
+	}
+	if net.Tap == "" {
+		return
+	}
+	if err := net.Idle(); err != nil {
+		slog.Warn("cannot set the VM's link down: " + err.Error())
+	}
+}

@@ -1,0 +1,131 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"syscall"
+	"time"
+
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/qemu"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+)
+
+// A guest that a full disk paused goes on once this much is free.
+const (
+	roomToContinue = 16 * size.MiB
+	roomPoll       = 500 * time.Millisecond
+)
+
+// watchQEMU follows the guest until QEMU or ctx ends, and returns the run file to leave.
+func (s *supervisor) watchQEMU(ctx context.Context) Run {
+	var ended Run
+	var retry <-chan time.Time
+	look := func() {
+		retry = nil
+		switch status, err := s.qemu.Monitor.Status(ctx); {
+		case err != nil:
+		case status == qemu.Running:
+			_ = os.Remove(s.folder.Path(state.Paused))
+		case status == qemu.IOError:
+			s.awaitRoom(ctx)
+			retry = time.After(roomPoll)
+		case status == qemu.InternalError || status == qemu.GuestPanicked:
+			// QEMU would stay alive, with a guest that can never run again.
+			ended = Ended(Crash, fmt.Sprintf("QEMU stopped the guest (%s) %s", status, s.lastWords()))
+			_ = s.qemu.ID.Signal(syscall.SIGTERM)
+		default:
+			s.tasks.Go(func() { s.guardPause(ctx) })
+		}
+	}
+	for look(); ; {
+		select {
+		case <-ctx.Done():
+			return ended
+		case <-retry:
+			look()
+		case event, open := <-s.qemu.Monitor.Events():
+			switch {
+			case !open:
+				return s.awaitExit(ctx, ended)
+			case event.Name == qemu.EventReset:
+				slog.Info("the guest was reset (" + event.Reason + ")")
+			case event.Name != qemu.EventShutdown:
+				look()
+			case ended.LastExit == nil:
+				ended = Ended(shutdownReason(event.Reason), "")
+			}
+		}
+	}
+}
+
+func shutdownReason(cause string) Reason {
+	switch cause {
+	case "guest-shutdown":
+		return Shutdown
+	case "guest-reset":
+		return Reboot
+	case "guest-panic", "host-error":
+		return Crash
+	}
+	return Killed
+}
+
+func (s *supervisor) lastWords() string { return qemu.LastWords(s.folder.Path(state.QEMULog)) }
+
+func (s *supervisor) awaitExit(ctx context.Context, announced Run) Run {
+	_ = s.qemu.ID.Wait(ctx)
+	switch {
+	case announced.LastExit != nil || ctx.Err() != nil:
+		return announced
+	case s.qemu.cmd == nil: // only a parent learns how a process ended
+		return Ended(Killed, s.lastWords())
+	}
+	<-s.qemu.exited
+	how := s.qemu.cmd.ProcessState
+	if status, ok := how.Sys().(syscall.WaitStatus); how.Success() || ok && status.Signal() == syscall.SIGKILL {
+		return Ended(Killed, "")
+	}
+	if words := s.lastWords(); words != "" {
+		return Ended(Crash, fmt.Sprintf("%s (%s)", words, how))
+	}
+	return Ended(Crash, "QEMU ended with "+how.String())
+}
+
+// awaitRoom marks the guest as paused, and lets it go on if the disk has room again.
+func (s *supervisor) awaitRoom(ctx context.Context) {
+	if marker, err := os.OpenFile(s.folder.Path(state.Paused), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = marker.Close()
+		slog.Warn("the guest is paused because the host's disk is full; it goes on once there is room")
+		return
+	}
+	var disk syscall.Statfs_t
+	if syscall.Statfs(s.dir.Layers(), &disk) == nil && disk.Bavail*uint64(disk.Bsize) >= uint64(roomToContinue) {
+		_ = s.qemu.Monitor.Continue(ctx)
+	}
+}
+
+// guardPause makes sure that a guest which a command paused does not stay so if that
+// command is killed. The command holds the VM's lock for as long as it needs the pause.
+func (s *supervisor) guardPause(ctx context.Context) {
+	lock, err := s.dir.Lock(ctx, state.MachineLock(s.plan.Name))
+	if err != nil {
+		return
+	}
+	status, err := s.qemu.Monitor.Status(ctx)
+	lock.Unlock()
+	if err != nil || status == qemu.Running {
+		return
+	}
+	slog.Warn("a command left the guest paused; finishing its work")
+	settle := process.Detached(s.plan.Executable, SettleCommand, "--state-dir", s.plan.StateDir, s.plan.Name)
+	settle.Stderr = os.Stderr
+	if err := settle.Start(); err != nil {
+		slog.Warn("`vm start` lets the guest go on: " + err.Error())
+		return
+	}
+	go func() { _ = settle.Wait() }() // not a task: it may be waiting for this process to end
+}
