@@ -66,6 +66,11 @@ func RawOrQcow2(path string) (string, error) {
 // returns the new image's stack, for a disk of size bytes.
 func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, error) {
 	base := stack.Image()
+	if len(base) > 0 && len(base) == len(stack) {
+		if header, err := Inspect(w.store.Path(base.Top())); err != nil || header.Size == size {
+			return base, err // nothing has changed
+		}
+	}
 	if len(base) >= MaxDepth/2 {
 		base = nil // flatten, so that a VM on this image has room for snapshots
 	}

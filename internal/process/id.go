@@ -2,11 +2,14 @@ package process
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 )
 
 // ID names one process for good. A pid alone may be reused, and so may a
@@ -56,4 +59,17 @@ func observe(pid int) (id ID, ended bool, err error) {
 	// A zombie leader's other threads may still hold its files and their locks.
 	ended = fields[stateField] == "X" || fields[stateField] == "Z" && fields[threadsField] == "1"
 	return ID{PID: pid, Start: start, Boot: boot}, ended, err
+}
+
+// Finish waits for the process to end, and kills it if that takes longer than grace.
+func (id ID) Finish(ctx context.Context, grace time.Duration) error {
+	patience, cancel := context.WithTimeout(ctx, grace)
+	defer cancel()
+	if err := id.Wait(patience); err == nil || ctx.Err() != nil {
+		return err
+	}
+	if err := id.Signal(syscall.SIGKILL); err != nil {
+		return err
+	}
+	return id.Wait(ctx)
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// cpuModel is known to boot macOS on Intel and AMD hosts. Trimming it has made a
+// CPUModel is known to boot macOS on Intel and AMD hosts. Trimming it has made a
 // first boot spin for ever.
-const cpuModel = "Skylake-Client,-hle,-rtm,kvm=on,vendor=GenuineIntel,+invtsc,vmware-cpuid-freq=on," +
+const CPUModel = "Skylake-Client,-hle,-rtm,kvm=on,vendor=GenuineIntel,+invtsc,vmware-cpuid-freq=on," +
 	"+ssse3,+sse4.2,+popcnt,+avx,+aes,+xsave,+xsaveopt,+pcid,+invpcid,+tsc-deadline,+rdtscp,+xsavec,check"
 
 const (
@@ -69,14 +69,6 @@ func (s Spec) Args() []string {
 	return args
 }
 
-// CPU returns the -cpu option.
-func (s Spec) CPU() string {
-	if s.TSCFrequency != 0 {
-		return fmt.Sprintf("%s,tsc-frequency=%d", cpuModel, s.TSCFrequency)
-	}
-	return cpuModel
-}
-
 func (s Spec) machine() []string {
 	ram := memoryBackend{Type: "memory-backend-ram", ID: ramID, Size: s.Memory.MiB << 20}
 	switch {
@@ -85,13 +77,17 @@ func (s Spec) machine() []string {
 	case s.Memory.Hugepages:
 		ram.Type, ram.HugeTLB, ram.Prealloc, ram.Share = "memory-backend-memfd", true, true, true
 	}
+	cpu := CPUModel
+	if s.TSCFrequency != 0 {
+		cpu += ",tsc-frequency=" + strconv.FormatInt(s.TSCFrequency, 10)
+	}
 	// macOS wants a power of two of cores in a socket, so sockets take the odd factor.
 	allCores := s.CPUs / 2
 	cores := allCores & -allCores
 	return []string{
 		"-machine", fmt.Sprintf("q35,memory-backend=%s,pflash0=%s,pflash1=%s", ramID, s.Firmware.top(), s.NVRAM.top()),
 		"-accel", string(s.Accel),
-		"-cpu", s.CPU(),
+		"-cpu", cpu,
 		"-smp", fmt.Sprintf("%d,sockets=%d,cores=%d,threads=2", s.CPUs, allCores/cores, cores),
 		"-m", strconv.FormatInt(s.Memory.MiB, 10),
 		"-object", encode(ram),
@@ -99,17 +95,12 @@ func (s Spec) machine() []string {
 	}
 }
 
-// Drives returns every drive of the VM.
-func (s Spec) Drives() []Drive {
+func (s Spec) drives() (args []string) {
 	drives := []Drive{s.Firmware, s.NVRAM}
 	for _, disk := range s.Disks {
 		drives = append(drives, disk.Drive)
 	}
-	return drives
-}
-
-func (s Spec) drives() (args []string) {
-	for _, drive := range s.Drives() {
+	for _, drive := range drives {
 		for i := range drive.Files {
 			args = append(args, "-blockdev", encode(drive.node(i, s.IOUring)))
 		}

@@ -37,25 +37,24 @@ type Plan struct {
 }
 
 type report struct {
-	Run   Run
 	Error string
 }
 
 // Launch starts a supervisor and waits until QEMU runs. The supervisor shares the
 // VM's lock until then, so that no command can miss a QEMU that is being started.
-func Launch(ctx context.Context, plan Plan, folder state.Machine, lock *state.Lock, sockets Sockets) (Run, error) {
+func Launch(ctx context.Context, plan Plan, folder state.Machine, lock *state.Lock, sockets Sockets) error {
 	input, err := json.Marshal(plan)
 	if err != nil {
-		return Run{}, err
+		return err
 	}
 	log, err := openLog(folder.Path(state.EventLog))
 	if err != nil {
-		return Run{}, err
+		return err
 	}
 	defer log.Close()
 	reports, theirs, err := os.Pipe()
 	if err != nil {
-		return Run{}, err
+		return err
 	}
 	defer reports.Close()
 
@@ -65,31 +64,30 @@ func Launch(ctx context.Context, plan Plan, folder state.Machine, lock *state.Lo
 	err = cmd.Start()
 	_ = theirs.Close()
 	if err != nil {
-		return Run{}, fmt.Errorf("cannot start the supervisor: %w", err)
+		return fmt.Errorf("cannot start the supervisor: %w", err)
 	}
-	run, err := awaitReport(ctx, reports, folder)
-	if err != nil {
+	if err := awaitReport(ctx, reports, folder); err != nil {
 		// A QEMU that it started is in its process group.
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
-		return Run{}, err
+		return err
 	}
 	go func() { _ = cmd.Wait() }() // leaves no zombie in a server
-	return run, nil
+	return nil
 }
 
-func awaitReport(ctx context.Context, reports *os.File, folder state.Machine) (Run, error) {
+func awaitReport(ctx context.Context, reports *os.File, folder state.Machine) error {
 	defer context.AfterFunc(ctx, func() { _ = reports.Close() })()
 	var r report
 	switch err := json.NewDecoder(reports).Decode(&r); {
 	case ctx.Err() != nil:
-		return Run{}, context.Cause(ctx)
+		return context.Cause(ctx)
 	case err != nil:
-		return Run{}, fmt.Errorf("the supervisor ended before QEMU ran; see %s", folder.Path(state.EventLog))
+		return fmt.Errorf("the supervisor ended before QEMU ran; see %s", folder.Path(state.EventLog))
 	case r.Error != "":
-		return Run{}, errors.New(r.Error)
+		return errors.New(r.Error)
 	}
-	return r.Run, nil
+	return nil
 }
 
 func openLog(path string) (*os.File, error) {

@@ -103,7 +103,7 @@ func (s *supervisor) begin(ctx context.Context, sockets Sockets) (err error) {
 
 // report answers the launching command, if it is still there, and gives up its lock.
 func (s *supervisor) report(failure error) {
-	r := report{Run: s.run}
+	var r report
 	if failure != nil {
 		r.Error = failure.Error()
 	} else {

@@ -26,7 +26,6 @@ type Run struct {
 	Supervisor process.ID `json:"supervisor,omitzero"`
 	Started    time.Time  `json:"started,omitzero"`
 	Boot       Boot       `json:"boot,omitzero"`
-	Resumed    bool       `json:"resumed,omitempty"`
 
 	Net     network.Attachment `json:"net,omitzero"`
 	SSH     *network.Port      `json:"ssh,omitempty"`

@@ -1,0 +1,87 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/state"
+)
+
+// Sweep removes what killed commands left of VMs: folders without a record, temporary
+// VMs whose owner is gone, and networks without a VM.
+func (m *Manager) Sweep(ctx context.Context, dryRun bool) ([]state.Garbage, error) {
+	names, err := state.Names(m.Dir.Machines())
+	var swept []state.Garbage
+	for _, name := range names {
+		garbage, failure := m.sweepMachine(ctx, name, dryRun)
+		swept, err = append(swept, garbage...), errors.Join(err, failure)
+	}
+	orphans, failure := m.orphanNetworks()
+	err = errors.Join(err, failure)
+	for _, vmid := range orphans {
+		if !dryRun {
+			if failure := network.Detach(ctx, m.Dir, vmid); failure != nil {
+				err = errors.Join(err, fmt.Errorf("the network of a removed VM (%s) will not tear down: %w", vmid, failure))
+				continue
+			}
+		}
+		swept = append(swept, state.Garbage{Path: "network " + vmid})
+	}
+	return swept, err
+}
+
+func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([]state.Garbage, error) {
+	folder := string(m.Dir.Machine(name))
+	record, err := m.read(name)
+	switch {
+	case err == nil && record.Owner != (process.ID{}) && !record.Owner.Alive():
+		garbage := []state.Garbage{{Path: folder, Size: state.DiskUsage(folder)}}
+		if dryRun {
+			return garbage, nil
+		}
+		return garbage, m.RemoveInstance(ctx, name, record.VMID)
+	case !errors.Is(err, errMissing) || !namePattern.MatchString(name):
+		return nil, nil
+	}
+	lock, err := m.Dir.TryLock(state.MachineLock(name))
+	if errors.Is(err, state.ErrBusy) { // it is being made or removed
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Unlock()
+	if _, err := m.read(name); !errors.Is(err, errMissing) {
+		return nil, nil
+	}
+	garbage, err := state.Discard(folder, dryRun)
+	return []state.Garbage{garbage}, err
+}
+
+// orphanNetworks lists the networks that no VM has. A vmid is never used again, so they stay orphans.
+func (m *Manager) orphanNetworks() (orphans []string, err error) {
+	err = m.Dir.Exclusively(func() error {
+		attached, err := network.Attached(m.Dir)
+		if err != nil || len(attached) == 0 {
+			return err
+		}
+		inUse, err := m.Dir.Leased()
+		if err != nil {
+			return err
+		}
+		records, err := m.Records()
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			inUse = append(inUse, record.VMID)
+		}
+		orphans = slices.DeleteFunc(attached, func(vmid string) bool { return slices.Contains(inUse, vmid) })
+		return nil
+	})
+	return orphans, err
+}

@@ -1,0 +1,139 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/guest"
+)
+
+// Condition is something to wait for.
+type Condition string
+
+// The conditions.
+const (
+	ForSSH     Condition = "ssh"
+	ForIP      Condition = "ip"
+	ForStopped Condition = "stopped"
+)
+
+const (
+	ipPoll = 50 * time.Millisecond
+	// refreshTimeout bounds the visit to a resumed guest when nobody asked to wait.
+	refreshTimeout = 15 * time.Second
+)
+
+// WaitOptions say what to wait for.
+type WaitOptions struct {
+	For     Condition // ForSSH if empty
+	Timeout time.Duration
+	Login   guest.Login // overrides parts of the VM's own
+}
+
+// Wait returns once the condition holds.
+func (m *Manager) Wait(ctx context.Context, name string, o WaitOptions) error {
+	timeout := cmp.Or(o.Timeout, DefaultWaitTimeout)
+	switch cmp.Or(o.For, ForSSH) {
+	case ForSSH:
+		client, err := m.awaitSSH(ctx, name, o.Login, timeout)
+		if err == nil {
+			_ = client.Close()
+		}
+		return err
+	case ForIP:
+		_, err := m.IP(ctx, name, timeout)
+		return err
+	case ForStopped:
+		return within(ctx, timeout, fmt.Sprintf("vm %q did not stop", name), func(ctx context.Context) error {
+			if _, err := m.Inspect(name); err != nil {
+				return err
+			}
+			run := m.run(name)
+			return firstError(run.QEMU.Wait(ctx), run.Supervisor.Wait(ctx))
+		})
+	}
+	return fault.Invalid.Errorf("cannot wait for %q; the conditions are ssh, ip and stopped", o.For)
+}
+
+// within runs step for at most timeout, and words the failure if that was too short.
+func within(ctx context.Context, timeout time.Duration, failure string, step func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch err := step(bounded); {
+	case err == nil || bounded.Err() == nil:
+		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Unwrap(err) == nil && errors.Is(err, context.DeadlineExceeded):
+		return fault.Timeout.Errorf("%s within %s", failure, timeout)
+	default:
+		return fault.Timeout.Errorf("%s within %s: %w", failure, timeout, err)
+	}
+}
+
+func (m *Manager) awaitSSH(ctx context.Context, name string, login guest.Login, timeout time.Duration) (client *guest.Client, err error) {
+	err = within(ctx, timeout, fmt.Sprintf("vm %q did not answer SSH", name), func(ctx context.Context) (err error) {
+		client, err = m.AwaitLogin(ctx, name, login)
+		return err
+	})
+	return client, err
+}
+
+// IP returns the address that a running guest uses, once it has been seen to.
+func (m *Manager) IP(ctx context.Context, name string, timeout time.Duration) (ip netip.Addr, err error) {
+	err = within(ctx, timeout, fmt.Sprintf("vm %q took no address", name), func(ctx context.Context) error {
+		for {
+			run, err := m.live(name)
+			switch ip = run.IP; {
+			case err != nil || ip.IsValid():
+				return err
+			case run.Net.Tap == "":
+				return fault.Conflict.Errorf("vm %q has no address that the host can reach under --net user; use `vm exec`, --ssh-port or --publish", name)
+			case !run.Supervisor.Alive():
+				return fault.Conflict.Errorf("the supervisor of vm %q, which learns its address, has died; `vm start` brings it back", name)
+			}
+			if err := pause(ctx, ipPoll); err != nil {
+				return err
+			}
+		}
+	})
+	return ip, err
+}
+
+// greet does what follows a start and needs no lock: it waits for a login if asked to,
+// and gives a resumed guest the time and fresh entropy.
+func (m *Manager) greet(ctx context.Context, started Started, o StartOptions) (Started, error) {
+	if !o.Wait && !started.resumed {
+		return started, nil
+	}
+	timeout := refreshTimeout
+	if o.Wait {
+		timeout = cmp.Or(o.WaitTimeout, DefaultWaitTimeout)
+	}
+	client, err := m.awaitSSH(ctx, started.Name, guest.Login{}, timeout)
+	if err != nil && (o.Wait || ctx.Err() != nil) {
+		return Started{}, err
+	}
+	if err == nil {
+		defer client.Close()
+		if started.resumed {
+			err = within(ctx, timeout, "it did not finish", client.Refresh)
+		}
+	}
+	if ctx.Err() != nil {
+		return Started{}, context.Cause(ctx)
+	}
+	if err != nil {
+		slog.Warn(fmt.Sprintf("vm %q resumed with its old clock and entropy: %v", started.Name, err))
+	}
+	if ip := m.run(started.Name).IP; ip.IsValid() {
+		started.IP = ip.String()
+	}
+	return started, nil
+}
