@@ -2,7 +2,6 @@ package layer
 
 import (
 	"context"
-	"io"
 	"os"
 
 	"github.com/opencontainers/go-digest"
@@ -91,20 +90,3 @@ func (w *Work) Seal(ctx context.Context, path string, parent Name) (Name, error)
 	return w.Adopt(path, d, parent)
 }
 
-// Hash returns the SHA-256 digest of a file.
-func Hash(ctx context.Context, path string) (digest.Digest, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	digester := digest.SHA256.Digester()
-	if _, err := io.CopyBuffer(digester.Hash(), struct{ io.Reader }{file}, make([]byte, 1<<20)); err != nil {
-		if ctx.Err() != nil {
-			return "", context.Cause(ctx)
-		}
-		return "", err
-	}
-	return digester.Digest(), nil
-}

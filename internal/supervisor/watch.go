@@ -102,8 +102,7 @@ func (s *supervisor) awaitRoom(ctx context.Context) {
 		slog.Warn("the guest is paused because the host's disk is full; it goes on once there is room")
 		return
 	}
-	var disk syscall.Statfs_t
-	if syscall.Statfs(s.dir.Layers(), &disk) == nil && disk.Bavail*uint64(disk.Bsize) >= uint64(roomToContinue) {
+	if free, err := state.FreeSpace(s.dir.Layers()); err == nil && free >= roomToContinue {
 		_ = s.qemu.Monitor.Continue(ctx)
 	}
 }

@@ -29,6 +29,12 @@ func (m *Manager) Commit(ctx context.Context, name, ref string) (committed image
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.
 func (m *Manager) Export(ctx context.Context, name, ref, localName string, o image.PushOptions) (pushed digest.Digest, err error) {
+	if err = image.CheckRemote(ref); err == nil && localName != "" {
+		err = image.CheckName(localName)
+	}
+	if err != nil {
+		return "", err
+	}
 	err = m.withSystemDisk(ctx, name, func(work *layer.Work, disk Disk) error {
 		if err := disk.addTop(work); err != nil { // only a top is sure to have the disk's size
 			return err

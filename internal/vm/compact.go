@@ -66,8 +66,8 @@ func (h *held) sharedLayers() (map[layer.Name]bool, error) {
 	})
 }
 
-// stacks returns every stack of the VM and its snapshots.
-func (r Record) stacks() (stacks []layer.Stack) {
+// Stacks returns every stack of the VM and its snapshots.
+func (r Record) Stacks() (stacks []layer.Stack) {
 	all := slices.Clone(r.Disks)
 	for _, snapshot := range r.Snapshots {
 		all = append(all, snapshot.Disks...)
@@ -82,7 +82,7 @@ func (r Record) stacks() (stacks []layer.Stack) {
 // The stacks form trees; a layer stays apart from its child where a stack ends or a tree forks.
 func (r Record) mergeable(shared map[layer.Name]bool) (run layer.Stack, children []layer.Name) {
 	above, ends := map[layer.Name][]layer.Name{}, map[layer.Name]bool{}
-	for _, stack := range r.stacks() {
+	for _, stack := range r.Stacks() {
 		ends[stack.Top()] = true
 		for i := 1; i < len(stack); i++ {
 			if !slices.Contains(above[stack[i-1]], stack[i]) {
@@ -93,7 +93,7 @@ func (r Record) mergeable(shared map[layer.Name]bool) (run layer.Stack, children
 	joinsChild := func(name layer.Name) bool {
 		return !name.IsImage() && !shared[name] && !ends[name] && len(above[name]) == 1
 	}
-	for _, stack := range r.stacks() {
+	for _, stack := range r.Stacks() {
 		if first := slices.IndexFunc(stack, joinsChild); first >= 0 {
 			last := first
 			for joinsChild(stack[last]) {

@@ -71,7 +71,7 @@ func (h *held) convert(ctx context.Context, work *layer.Work, spec qemu.Spec, fo
 	defer helper.Kill()
 	if err := h.load(ctx, helper.Monitor, folder); err != nil {
 		// Writing to a mapped file on a full disk ends QEMU without a word.
-		if free, statErr := h.m.Dir.FreeSpace(); statErr == nil && free < minDiskSize {
+		if free, statErr := state.FreeSpace(h.m.Dir.Layers()); statErr == nil && free < minDiskSize {
 			return nil, errors.New("no space left on the device")
 		}
 		return nil, err

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/vm"
+)
+
+// envOr returns a flag's value, or else that of the variable COCOON_MACOS_name. The variable
+// is not made the flag's default, since --help would then print a password.
+func envOr(value, name string) string {
+	if value != "" {
+		return value
+	}
+	return os.Getenv("COCOON_MACOS_" + name)
+}
+
+// optional is a flag that tells being left out from being given its default.
+type optional[T any] struct {
+	target **T
+	parse  func(string) (T, error)
+	kind   string
+}
+
+func (optional[T]) String() string { return "" }
+func (o optional[T]) Type() string { return o.kind }
+
+func (o optional[T]) Set(text string) error {
+	value, err := o.parse(text)
+	if number, ok := errors.AsType[*strconv.NumError](err); ok {
+		return errors.New("it is not a valid " + o.kind + " (" + number.Err.Error() + ")")
+	}
+	*o.target = &value
+	return err
+}
+
+func optionalBool(flags *pflag.FlagSet, target **bool, name, usage string) {
+	flags.VarPF(optional[bool]{target, strconv.ParseBool, "bool"}, name, "", usage).NoOptDefVal = "true"
+}
+
+func optionalString(flags *pflag.FlagSet, target **string, name, usage string) {
+	flags.Var(optional[string]{target, func(text string) (string, error) { return text, nil }, "string"}, name, usage)
+}
+
+// timeout is a duration such as 90s or 10m. A bare number counts seconds.
+type timeout time.Duration
+
+func (*timeout) Type() string { return "duration" }
+
+func (t *timeout) String() string {
+	if *t == 0 {
+		return ""
+	}
+	return time.Duration(*t).String()
+}
+
+func (t *timeout) Set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return errors.New("write a time above zero, such as 90s or 10m")
+	}
+	*t = timeout(d)
+	return nil
+}
+
+func timeoutFlag(flags *pflag.FlagSet, target *time.Duration, name string, preset time.Duration, usage string) {
+	*target = preset
+	flags.Var((*timeout)(target), name, usage)
+}
+
+// loginFlags name the guest's login, or override the one that a VM remembers.
+type loginFlags struct{ user, password, keyFile string }
+
+func (f *loginFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.user, "ssh-user", "", "the guest's `USER` (or $COCOON_MACOS_SSH_USER; a new VM has cocoon)")
+	flags.StringVar(&f.password, "ssh-password", "", "that user's `PASSWORD` (or $COCOON_MACOS_SSH_PASSWORD; a new VM has cocoon)")
+	flags.StringVar(&f.keyFile, "ssh-key", "", "log in with the private key in `FILE`")
+}
+
+// login returns what the flags, or else the environment, give.
+func (f loginFlags) login() (guest.Login, error) {
+	f.user, f.password = envOr(f.user, "SSH_USER"), envOr(f.password, "SSH_PASSWORD")
+	return f.given()
+}
+
+// given returns what the flags alone give.
+func (f loginFlags) given() (guest.Login, error) {
+	const maxKey = 64 << 10
+	login := guest.Login{User: f.user, Password: f.password}
+	if f.keyFile == "" {
+		return login, nil
+	}
+	file, err := os.Open(f.keyFile)
+	if err == nil {
+		defer file.Close()
+		login.Key, err = io.ReadAll(io.LimitReader(file, maxKey))
+	}
+	if err == nil && len(login.Key) == 0 {
+		err = errors.New(f.keyFile + " is empty")
+	}
+	if err != nil {
+		return login, fault.Invalid.Errorf("--ssh-key: %w", err)
+	}
+	return login, nil
+}
+
+// vncFlags open the screen for one start.
+type vncFlags struct{ vm.VNC }
+
+const vncOff = -1
+
+func (f *vncFlags) add(flags *pflag.FlagSet) {
+	flags.IntVar(&f.Display, "vnc", vncOff, "serve the screen as VNC display `N`, on port 5900+N, for this start; -1 is off")
+	flags.StringVar(&f.Password, "vnc-password", "", "the VNC `PASSWORD`, at most 8 bytes (or $COCOON_MACOS_VNC_PASSWORD)")
+	flags.StringVar(&f.Listen, "vnc-listen", "", "serve VNC on `ADDR` (default 127.0.0.1; 0.0.0.0 under --net cni)")
+}
+
+func (f vncFlags) vnc() *vm.VNC {
+	if f.Display == vncOff {
+		if f.Password != "" || f.Listen != "" {
+			slog.Warn("VNC stays off without --vnc")
+		}
+		return nil
+	}
+	f.Password = envOr(f.Password, "VNC_PASSWORD")
+	return &f.VNC
+}
+
+// addWaitFlags lets the user make a start wait for the guest.
+func addWaitFlags(flags *pflag.FlagSet, o *vm.StartOptions) {
+	flags.BoolVar(&o.Wait, "wait", false, "return once a login works")
+	timeoutFlag(flags, &o.WaitTimeout, "wait-timeout", vm.DefaultWaitTimeout, "how long to wait for that")
+}

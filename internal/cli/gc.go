@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cocoon-macos/internal/gc"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/vm"
+)
+
+func (a *app) gcCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "gc", Short: "Remove what no VM, snapshot or image needs", Args: takes(0, 0)}
+	cmd.Long = "Remove what no VM, snapshot or image needs: loose layers, paused downloads, and what killed commands left.\nIt is safe beside any other command."
+	dryRun, format := cmd.Flags().Bool("dry-run", false, "only say what would go"), addFormatFlag(cmd)
+	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) error {
+		report, err := gc.Collect(ctx, m, *dryRun)
+		if *format == formatJSON {
+			return cmp.Or(printJSON(a, report), err)
+		}
+		each, total := "removed", "freed"
+		if *dryRun {
+			each, total = "would remove", "would free"
+		}
+		for _, garbage := range report.Removed {
+			path := strings.TrimPrefix(garbage.Path, m.Dir.Root()+"/")
+			a.println(fmt.Sprintf("%s %s (%s)", each, printable(path), size.Format(garbage.Size)))
+		}
+		return a.done(total+" "+size.Format(report.Freed), err)
+	})
+	return cmd
+}
+
+func (a *app) dfCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "df", Short: "Show what uses the space, and what removing it would free", Args: takes(0, 0)}
+	format := addFormatFlag(cmd)
+	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) error {
+		usage, err := gc.Measure(ctx, m)
+		switch {
+		case err != nil:
+			return err
+		case *format == formatJSON:
+			return printJSON(a, usage)
+		}
+		const total = "total"
+		return printList(a, *format, append(usage.Items, gc.Use{Kind: total, Size: usage.Total}), "TYPE NAME SIZE FREES", func(use gc.Use) []string {
+			row := []string{string(use.Kind), use.Name, size.Format(use.Size), size.Format(use.Frees)}
+			if use.Kind == total {
+				row[3] = ""
+			}
+			return row
+		})
+	})
+	return cmd
+}
+
+func (a *app) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "verify", Short: "Check every layer and record", Args: takes(0, 0)}
+	format := addFormatFlag(cmd)
+	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) error {
+		verdict, err := gc.Verify(ctx, m, a.stderr.report)
+		if err != nil {
+			return err
+		}
+		if *format == formatJSON {
+			err = printJSON(a, verdict)
+		} else {
+			a.printVerdict(verdict)
+		}
+		if len(verdict.Problems) > 0 {
+			return fmt.Errorf("problems found: %d", len(verdict.Problems))
+		}
+		return err
+	})
+	return cmd
+}
+
+func (a *app) printVerdict(verdict gc.Verdict) {
+	for _, problem := range verdict.Problems {
+		a.println(printable(problem.What + ": " + problem.Detail))
+		if len(problem.VMs) > 0 {
+			a.println("  affects VMs: " + strings.Join(problem.VMs, ", "))
+		}
+		if len(problem.Images) > 0 {
+			a.println("  affects images: " + printable(strings.Join(problem.Images, ", ")))
+		}
+	}
+	if len(verdict.Problems) == 0 {
+		a.println(fmt.Sprintf("ok (layers: %d, VMs: %d, images: %d)", verdict.Layers, verdict.VMs, verdict.Images))
+	}
+}

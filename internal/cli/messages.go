@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+
+	"cocoon-macos/internal/fault"
+)
+
+// messages is standard error, where warnings share the last line with a progress bar.
+// It is a slog.Handler for people: a sentence a line.
+type messages struct {
+	out     io.Writer
+	columns func() int // nil unless out is a terminal
+	level   slog.Level
+	stamp   bool // begin each line with the time, for a log
+
+	mu        sync.Mutex
+	barShown  bool
+	transfers map[string]*transfer
+}
+
+func newMessages(file *os.File) *messages {
+	m := &messages{out: file, transfers: map[string]*transfer{}}
+	if fd := int(file.Fd()); term.IsTerminal(fd) && os.Getenv("TERM") != "dumb" {
+		m.columns = func() int {
+			if width, _, err := term.GetSize(fd); err == nil && width > 0 {
+				return width
+			}
+			return 80
+		}
+	}
+	return m
+}
+
+// becomeLog makes m the default logger, from the named level up.
+func (m *messages) becomeLog(level string) error {
+	name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(level)), "ing")
+	if name != "" && m.level.UnmarshalText([]byte(name)) != nil {
+		return fault.Invalid.Errorf("COCOON_MACOS_LOG_LEVEL must be debug, info, warn or error, not %q", level)
+	}
+	slog.SetDefault(slog.New(m))
+	return nil
+}
+
+func (m *messages) Enabled(_ context.Context, level slog.Level) bool { return level >= m.level }
+func (m *messages) WithAttrs([]slog.Attr) slog.Handler               { return m }
+func (m *messages) WithGroup(string) slog.Handler                    { return m }
+
+func (m *messages) Handle(_ context.Context, record slog.Record) error {
+	var line strings.Builder
+	switch {
+	case record.Level >= slog.LevelError:
+		line.WriteString("error: ")
+	case record.Level >= slog.LevelWarn:
+		line.WriteString("warning: ")
+	case record.Level < slog.LevelInfo:
+		line.WriteString("debug: ")
+	}
+	line.WriteString(record.Message)
+	record.Attrs(func(attr slog.Attr) bool {
+		line.WriteString(" " + attr.String())
+		return true
+	})
+	m.line(line.String())
+	return nil
+}
+
+func (m *messages) fail(err error) { m.line("error: " + err.Error()) }
+
+// line writes one line. Part of it may be a guest's or a server's words, which must not steer the terminal.
+func (m *messages) line(text string) {
+	text = printable(strings.ReplaceAll(text, "\n", "; "))
+	if m.stamp {
+		text = time.Now().UTC().Format(time.RFC3339) + " " + text
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.eraseBar()
+	fmt.Fprintln(m.out, text)
+}
+
+// clear takes the progress bar off the screen.
+func (m *messages) clear() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.eraseBar()
+}
+
+func (m *messages) eraseBar() {
+	if m.barShown {
+		fmt.Fprint(m.out, "\r\x1b[K")
+		m.barShown = false
+	}
+}

@@ -1,0 +1,157 @@
+// Package cli is the command line. A command parses its flags, makes one call and prints.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+// app is one run of the program.
+type app struct {
+	stateDir string
+	stdout   io.Writer
+	stderr   *messages // warnings and progress; its report method is a progress.Func
+	// parsed is set once the command line has been accepted. An error before that is bad usage.
+	parsed bool
+}
+
+func newApp() *app { return &app{stdout: os.Stdout, stderr: newMessages(os.Stderr)} }
+
+// Main runs the command line and returns its exit code.
+func Main(args []string) int {
+	a := newApp()
+	ctx, stop := cancelOnSignal()
+	defer stop()
+	root := a.root()
+	root.SetArgs(args)
+	if err := a.stderr.becomeLog(os.Getenv("COCOON_MACOS_LOG_LEVEL")); err != nil {
+		return a.exit(ctx, root, err)
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !a.parsed {
+		err = fault.Invalid.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	}
+	return a.exit(ctx, cmd, err)
+}
+
+// Root returns the tree of commands, from which the manual pages are made.
+func Root() *cobra.Command { return newApp().root() }
+
+func (a *app) root() *cobra.Command {
+	root := group("cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore",
+		a.vmCommand(),
+		a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.versionCommand(),
+	)
+	root.AddCommand(a.backgroundCommands()...)
+	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true
+	root.Example = "  cocoon-macos vm run --name mac --wait ghcr.io/cocoonstack/cocoon-macos/tahoe:26\n  cocoon-macos vm exec mac -- sw_vers"
+	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", "",
+		"keep VMs and images in `DIR` (default $COCOON_MACOS_HOME; else /var/lib/cocoon-macos for root, ~/.local/share/cocoon-macos for others)")
+	return root
+}
+
+func (a *app) vmCommand() *cobra.Command {
+	return group("vm", "Create, run and use VMs",
+		a.createCommand(), a.runCommand(), a.cloneCommand(), a.setCommand(),
+		a.startCommand(), a.stopCommand(), a.suspendCommand(), a.removeCommand(),
+		a.listCommand(), a.inspectCommand(), a.consoleCommand(), a.logsCommand(), a.waitCommand(), a.ipCommand(),
+		a.snapshotCommand(), a.snapshotsCommand(), a.restoreCommand(), a.compactCommand(), a.commitCommand(), a.exportCommand(),
+	)
+}
+
+// group is a command that only holds others. A mistyped one is an error, not a page of help.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("there is no command %q (did you mean %q?)", args[0], near[0])
+			}
+			return fmt.Errorf("there is no command %q", args[0])
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// many is the upper bound of a command that takes any number of arguments.
+const many = -1
+
+// takes checks the number of arguments.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing (usage: %s)", cmd.Use)
+		case most != many && len(args) > most:
+			return fmt.Errorf("the argument %q is one too many (usage: %s)", args[most], cmd.Use)
+		}
+		return nil
+	}
+}
+
+// verb is the work of a command.
+type verb func(ctx context.Context, m *vm.Manager, args []string) error
+
+// action makes a command's RunE.
+func (a *app) action(run verb) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		a.parsed = true
+		m, err := a.open()
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), m, args)
+	}
+}
+
+func (a *app) open() (*vm.Manager, error) {
+	path, err := state.DefaultPath()
+	if a.stateDir == "" && err != nil {
+		return nil, err
+	}
+	return vm.Open(cmp.Or(a.stateDir, path))
+}
+
+// each tries one thing for every argument. All failures are shown, and the first sets the exit code.
+func (a *app) each(try func(ctx context.Context, m *vm.Manager, arg string) error) verb {
+	return func(ctx context.Context, m *vm.Manager, args []string) error {
+		var first error
+		for _, arg := range args {
+			err := try(ctx, m, arg)
+			if ctx.Err() != nil && err != nil {
+				return err
+			}
+			if err != nil {
+				a.stderr.fail(err)
+				first = cmp.Or(first, error(exitStatus(exitCode(err))))
+			}
+		}
+		return first
+	}
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: takes(0, 0),
+		Run: func(*cobra.Command, []string) {
+			a.println(fmt.Sprintf("cocoon-macos %s (%s, state format %d)", version, runtime.Version(), state.Format))
+		},
+	}
+}

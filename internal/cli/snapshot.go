@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/vm"
+)
+
+func (a *app) snapshotCommand() *cobra.Command {
+	var tag string
+	var remove bool
+	cmd := a.forOneVM("snapshot VM", "Take a snapshot of a VM's disks and NVRAM, stopped or running", func(ctx context.Context, m *vm.Manager, args []string) error {
+		if remove {
+			return a.done(tag, m.DeleteSnapshot(ctx, args[0], tag))
+		}
+		return a.done(m.Snapshot(ctx, args[0], tag))
+	})
+	cmd.Flags().StringVar(&tag, "tag", "", "the snapshot's `TAG` (default from the time)")
+	cmd.Flags().BoolVar(&remove, "delete", false, "delete the snapshot that --tag names")
+	return cmd
+}
+
+func (a *app) snapshotsCommand() *cobra.Command {
+	var format *format
+	cmd := a.forOneVM("snapshots VM", "List a VM's snapshots", func(_ context.Context, m *vm.Manager, args []string) error {
+		list, err := m.Snapshots(args[0])
+		if err != nil {
+			return err
+		}
+		return printList(a, *format, list, "TAG LIVE STORAGE LAYERS CREATED", func(s vm.SnapshotInfo) []string {
+			return []string{s.Tag, strconv.FormatBool(s.Live), size.Format(s.Storage), strconv.Itoa(s.Layers), timeCell(s.Created)}
+		})
+	})
+	format = addFormatFlag(cmd)
+	return cmd
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	var o vm.RestoreOptions
+	var vnc vncFlags
+	cmd := a.forOneVM("restore VM", "Put a VM's disks back as a snapshot has them", func(ctx context.Context, m *vm.Manager, args []string) error {
+		o.VNC = vnc.vnc()
+		return a.done(m.Restore(ctx, args[0], o))
+	})
+	cmd.Flags().StringVar(&o.Tag, "tag", "", "the snapshot's `TAG` (default the newest)")
+	cmd.Flags().BoolVarP(&o.Force, "force", "f", false, "cut a running VM's power and start it again, or discard a suspended VM's RAM")
+	vnc.add(cmd.Flags())
+	return cmd
+}
+
+func (a *app) compactCommand() *cobra.Command {
+	return a.forOneVM("compact VM", "Merge the layers that no snapshot or clone needs apart", func(ctx context.Context, m *vm.Manager, args []string) error {
+		return a.done(args[0], m.Compact(ctx, args[0]))
+	})
+}
+
+func (a *app) commitCommand() *cobra.Command {
+	return a.forOneVM("commit VM REF", "Store a VM's system disk as an image", func(ctx context.Context, m *vm.Manager, args []string) error {
+		committed, err := m.Commit(ctx, args[0], args[1])
+		return a.done(committed.Digest().String(), err)
+	})
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var localName string
+	o := image.PushOptions{Progress: a.stderr.report}
+	cmd := a.forOneVM("export VM REF", "Push a VM's system disk as one flat blob, which oras reads", func(ctx context.Context, m *vm.Manager, args []string) error {
+		digest, err := m.Export(ctx, args[0], args[1], localName, o)
+		return a.done(digest.String(), err)
+	})
+	cmd.Flags().StringVar(&localName, "local-name", "", "also store it as the image `NAME`")
+	cmd.Flags().BoolVar(&o.PlainHTTP, "plain-http", false, "speak to the registry without TLS")
+	return cmd
+}

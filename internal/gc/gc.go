@@ -1,0 +1,68 @@
+// Package gc looks across VMs and images: what can go, what uses the space, and what is damaged.
+package gc
+
+import (
+	"context"
+	"errors"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/opencore"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+)
+
+// Report is what a collection removed, or would remove.
+type Report struct {
+	Removed []state.Garbage `json:"removed"`
+	Freed   int64           `json:"freed"`
+}
+
+// Collect removes what nothing needs. It is safe beside any other command. One part's
+// failure does not stop the others, so there is a report with an error too.
+func Collect(ctx context.Context, m *vm.Manager, dryRun bool) (Report, error) {
+	report := Report{Removed: []state.Garbage{}}
+	if !m.Dir.Exists() {
+		return report, nil
+	}
+	if err := m.Dir.Init(); err != nil {
+		return report, err
+	}
+	sweeps := []func(dryRun bool) ([]state.Garbage, error){
+		func(dryRun bool) ([]state.Garbage, error) { return m.Sweep(ctx, dryRun) },
+		func(dryRun bool) ([]state.Garbage, error) {
+			all, err := m.Layers.List()
+			if err != nil {
+				return nil, err
+			}
+			return m.Layers.Sweep(all, dryRun)
+		},
+		func(dryRun bool) ([]state.Garbage, error) { return m.Loaders.Sweep(usedLoaders(m), dryRun) },
+		func(dryRun bool) ([]state.Garbage, error) { return download.SweepPartial(m.Dir, dryRun) },
+		m.Images.Sweep,
+		m.Dir.SweepLitter,
+	}
+	var first error // the later ones mostly repeat it
+	for _, sweep := range sweeps {
+		swept, err := sweep(dryRun)
+		for _, garbage := range swept {
+			report.Removed, report.Freed = append(report.Removed, garbage), report.Freed+garbage.Size
+		}
+		if first == nil {
+			first = err
+		}
+		if ctx.Err() != nil {
+			return report, errors.Join(first, context.Cause(ctx))
+		}
+	}
+	return report, first
+}
+
+func usedLoaders(m *vm.Manager) func() ([]opencore.Loader, error) {
+	return func() (used []opencore.Loader, err error) {
+		records, err := m.Records()
+		for _, record := range records {
+			used = append(used, record.Hardware.Loader)
+		}
+		return used, err
+	}
+}

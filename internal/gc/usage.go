@@ -1,0 +1,122 @@
+package gc
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"slices"
+
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+)
+
+// Kind is a sort of thing that takes space.
+type Kind string
+
+// The kinds.
+const (
+	KindImage    Kind = "image"
+	KindVM       Kind = "vm"
+	KindSnapshot Kind = "snapshot" // named VM:TAG; also counted in its VM
+	KindRAM      Kind = "ram"      // a suspended VM's; also counted in that VM
+	KindLoaders  Kind = "loaders"
+	KindFailures Kind = "failures" // screenshots and logs of boots that never answered
+	KindGarbage  Kind = "garbage"  // what gc removes, paused downloads included
+)
+
+// Use is the space that one thing takes on disk.
+type Use struct {
+	Kind  Kind   `json:"type"`
+	Name  string `json:"name"`
+	Size  int64  `json:"size"`  // with all that it shares
+	Frees int64  `json:"frees"` // if it alone is removed
+}
+
+// Usage is what takes the space in a state directory.
+type Usage struct {
+	Items []Use `json:"items"`
+	Total int64 `json:"total"`
+}
+
+// holder is an image, a VM or a part of a VM, with the files that it names.
+type holder struct {
+	Use
+	files []layer.Name
+}
+
+// Measure returns the space that everything takes.
+func Measure(ctx context.Context, m *vm.Manager) (Usage, error) {
+	usage := Usage{Items: []Use{}}
+	holders, references, err := listHolders(m)
+	if err != nil {
+		return usage, err
+	}
+	sizes := map[layer.Name]int64{}
+	for name := range references {
+		sizes[name] = state.DiskUsage(m.Layers.Path(name))
+	}
+	for _, h := range holders {
+		for name, own := range count(h.files) {
+			if h.Size += sizes[name]; references[name] == own {
+				h.Frees += sizes[name]
+			}
+		}
+		usage.Items = append(usage.Items, h.Use)
+	}
+	garbage, err := Collect(ctx, m, true)
+	if err != nil {
+		slog.Warn("not everything is counted: " + err.Error())
+	}
+	failures := contentSize(m.Dir.Failures())
+	usage.Items = append(usage.Items, slices.DeleteFunc([]Use{
+		{Kind: KindLoaders, Size: contentSize(m.Dir.Loaders())},
+		{Kind: KindFailures, Size: failures, Frees: failures},
+		{Kind: KindGarbage, Size: garbage.Freed, Frees: garbage.Freed},
+	}, func(use Use) bool { return use.Size == 0 })...)
+	for _, folder := range m.Dir.Folders() {
+		usage.Total += contentSize(folder)
+	}
+	return usage, nil
+}
+
+// listHolders also counts how often each file is named.
+func listHolders(m *vm.Manager) ([]holder, map[layer.Name]int, error) {
+	images, err := m.Images.List()
+	if err != nil {
+		return nil, nil, err
+	}
+	var holders []holder
+	var named []layer.Name
+	for _, image := range images {
+		holders, named = append(holders, holder{Use{Kind: KindImage, Name: image.Name}, image.Layers}), append(named, image.Layers...)
+	}
+	records, _ := m.Records() // the dry run of Collect names a broken one
+	for _, r := range records {
+		own := state.DiskUsage(string(m.Dir.Machine(r.Name)))
+		holders, named = append(holders, holder{Use{KindVM, r.Name, own, own}, r.Files()}), append(named, r.Files()...)
+		for _, snapshot := range r.Snapshots {
+			holders = append(holders, holder{Use{Kind: KindSnapshot, Name: r.Name + ":" + snapshot.Tag}, snapshot.Disks.Files()})
+		}
+		if r.Saved != nil {
+			holders = append(holders, holder{Use{Kind: KindRAM, Name: r.Name}, r.Saved.Files()})
+		}
+	}
+	return holders, count(named), nil
+}
+
+func count(files []layer.Name) map[layer.Name]int {
+	counts := map[layer.Name]int{}
+	for _, name := range files {
+		counts[name]++
+	}
+	return counts
+}
+
+func contentSize(folder string) (total int64) {
+	names, _ := state.Names(folder)
+	for _, name := range names {
+		total += state.DiskUsage(filepath.Join(folder, name))
+	}
+	return total
+}

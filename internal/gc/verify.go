@@ -1,0 +1,157 @@
+package gc
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/progress"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+)
+
+// Problem is one damaged thing, and what it harms.
+type Problem struct {
+	What   string   `json:"what"` // a layer, or a record
+	Detail string   `json:"detail"`
+	VMs    []string `json:"vms"`
+	Images []string `json:"images"`
+}
+
+// Verdict is the outcome of Verify.
+type Verdict struct {
+	Layers   int       `json:"layers"`
+	VMs      int       `json:"vms"`
+	Images   int       `json:"images"`
+	Problems []Problem `json:"problems"`
+}
+
+type verifier struct {
+	m       *vm.Manager
+	work    *layer.Work
+	report  progress.Func
+	checked map[layer.Name]error
+	Verdict
+}
+
+// Verify checks every record and every layer: an image's against its digest, a VM's
+// for the soundness of its qcow2 tables. It repairs nothing.
+func Verify(ctx context.Context, m *vm.Manager, report progress.Func) (Verdict, error) {
+	v := &verifier{m: m, report: report, checked: map[layer.Name]error{}, Verdict: Verdict{Problems: []Problem{}}}
+	if !m.Dir.Exists() {
+		return v.Verdict, nil
+	}
+	var err error
+	if v.work, err = m.Layers.Begin(); err != nil {
+		return Verdict{}, err
+	}
+	defer v.work.End()
+	if err := v.images(ctx); err != nil {
+		return Verdict{}, err
+	}
+	names, err := state.Names(m.Dir.Machines())
+	if err != nil {
+		return Verdict{}, err
+	}
+	for _, name := range names {
+		if err := v.machine(ctx, name); err != nil {
+			return Verdict{}, err
+		}
+	}
+	v.Layers = len(v.checked)
+	return v.Verdict, context.Cause(ctx)
+}
+
+// problem returns the entry for what, which it adds if need be.
+func (v *verifier) problem(what string, err error) *Problem {
+	i := slices.IndexFunc(v.Problems, func(p Problem) bool { return p.What == what })
+	if i < 0 {
+		i, v.Problems = len(v.Problems), append(v.Problems, Problem{what, err.Error(), []string{}, []string{}})
+	}
+	return &v.Problems[i]
+}
+
+func (v *verifier) blameVM(name, what string, err error) {
+	if p := v.problem(what, err); !slices.Contains(p.VMs, name) {
+		p.VMs = append(p.VMs, name)
+	}
+}
+
+func (v *verifier) check(ctx context.Context, name layer.Name) error {
+	err, known := v.checked[name]
+	if !known {
+		err = v.m.Layers.Verify(ctx, name, v.report)
+		v.checked[name] = err
+	}
+	return err
+}
+
+func (v *verifier) images(ctx context.Context) error {
+	if _, err := image.Roots(v.m.Dir); err != nil {
+		v.problem("an image's record", err)
+	}
+	images, err := v.m.Images.List()
+	if err != nil {
+		return err
+	}
+	for _, listed := range images {
+		if err := v.work.Keep(listed.Layers...); err != nil {
+			return err
+		}
+		if now, err := v.m.Images.Get(listed.Name); err != nil || now.Digest() != listed.Digest() {
+			continue // it has just been removed or replaced
+		}
+		v.Images++
+		for _, name := range listed.Layers {
+			if err := v.check(ctx, name); err != nil {
+				p := v.problem("layer "+string(name), err)
+				p.Images = append(p.Images, listed.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func (v *verifier) machine(ctx context.Context, name string) error {
+	var fixed []layer.Name // these cannot change, and are slow to check, so the VM is not held for them
+	err := v.m.Examine(ctx, name, func(r vm.Record, running bool) error {
+		for _, file := range r.Files() {
+			var err error
+			switch {
+			case file.IsImage():
+				fixed = append(fixed, file)
+			case running && r.Writes(file):
+				_, err = layer.Inspect(v.m.Layers.Path(file)) // its tables are changing
+			default:
+				err = v.check(ctx, file)
+			}
+			if err != nil {
+				v.blameVM(name, "layer "+string(file), err)
+			}
+		}
+		for _, stack := range r.Stacks() {
+			if err := v.m.Layers.CheckLinks(stack); err != nil {
+				v.blameVM(name, fmt.Sprintf("the disks of vm %q", name), err)
+			}
+		}
+		return v.work.Keep(fixed...)
+	})
+	if fault.KindOf(err) == fault.NotFound {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if v.VMs++; err != nil {
+		v.blameVM(name, fmt.Sprintf("vm %q", name), err)
+	}
+	for _, file := range fixed {
+		if err := v.check(ctx, file); err != nil {
+			v.blameVM(name, "layer "+string(file), err)
+		}
+	}
+	return nil
+}
