@@ -51,7 +51,8 @@ func Main(args []string) int {
 func Root() *cobra.Command { return newApp().root() }
 
 func (a *app) root() *cobra.Command {
-	root := group("cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore",
+	root := group(
+		"cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore",
 		a.vmCommand(),
 		a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.versionCommand(),
 	)
@@ -64,7 +65,8 @@ func (a *app) root() *cobra.Command {
 }
 
 func (a *app) vmCommand() *cobra.Command {
-	return group("vm", "Create, run and use VMs",
+	return group(
+		"vm", "Create, run and use VMs",
 		a.createCommand(), a.runCommand(), a.cloneCommand(), a.setCommand(),
 		a.startCommand(), a.stopCommand(), a.suspendCommand(), a.removeCommand(),
 		a.listCommand(), a.inspectCommand(), a.consoleCommand(), a.logsCommand(), a.waitCommand(), a.ipCommand(),

@@ -89,4 +89,3 @@ func (w *Work) Seal(ctx context.Context, path string, parent Name) (Name, error)
 	}
 	return w.Adopt(path, d, parent)
 }
-
