@@ -54,7 +54,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"UTF-16BE":          wide(binary.BigEndian),
 		"one line":          strings.NewReplacer("\n\t\t\t\tAQ==\n\t\t\t\t", "\n\t\t\t\tAQ==\n\t\t\t\t", "\n", "", "\t", "").Replace(source),
 		"blank first line":  "\n  " + source + "\n\n",
-		"no prologue":       source[strings.Index(source, "<plist"):],
+		"no prologue":       strings.SplitN(source, "\n", 3)[2],
 		"comments":          strings.ReplaceAll(source, "<key>", "<!-- <key>off</key> --><key>"),
 		"long empty tags":   strings.NewReplacer("<true/>", "<true></true>", "<false/>", "<false />", "<array/>", "<array>\n</array>").Replace(source),
 		"repeated key":      strings.Replace(source, "<key>Timeout</key>", "<key>ShowPicker</key><true/><key>Timeout</key>", 1),

@@ -64,8 +64,8 @@ func TestBadLoadersAreRefusedAndLeaveNothing(t *testing.T) {
 		return func(t *testing.T) string { return efi.with(files{name: content}).zip(t) }
 	}
 	cut := func(t *testing.T, path, at string) string {
-		data := read(t, path)
-		return save(t, data[:bytes.Index(data, []byte(at))])
+		start, _, _ := bytes.Cut(read(t, path), []byte(at))
+		return save(t, start)
 	}
 	newQcow2 := func(options ...string) func(*testing.T) string {
 		return func(t *testing.T) string {
