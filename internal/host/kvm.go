@@ -2,7 +2,6 @@ package host
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 )
@@ -12,7 +11,7 @@ const kvmDevice = "/dev/kvm"
 // KVM returns nil when guests can run under KVM, and otherwise why they cannot.
 func KVM() error {
 	if check := thisHost().kvm(openKVM); check.Status != OK {
-		return fmt.Errorf("%s; %s", check.Detail, check.Remedy)
+		return errors.New(check.Detail)
 	}
 	return nil
 }
