@@ -16,13 +16,15 @@ typedef u64 guid[2];
 #define FIELD(type, base, offset) (*(type *)((u64)(base) + (offset)))
 #define CALL(base, offset, ...) call(FIELD(method, base, offset), (u64[5]){__VA_ARGS__})
 
-enum { SYSTEM_BOOT_SERVICES = 96, IMAGE_DEVICE = 24, VOLUME_OPEN = 8, FILE_OPEN = 8, FILE_READ = 32 };
+enum { SYSTEM_RUNTIME_SERVICES = 88, SYSTEM_BOOT_SERVICES = 96, GET_VARIABLE = 72 };
+enum { IMAGE_DEVICE = 24, VOLUME_OPEN = 8, FILE_OPEN = 8, FILE_READ = 32 };
 enum { ALLOCATE_PAGES = 40, GET_MEMORY_MAP = 56, HANDLE_PROTOCOL = 152, EXIT_BOOT_SERVICES = 232, LOCATE_PROTOCOL = 320 };
 enum { PAGE = 4096, KERNEL_ALIGN = 2 << 20, INITRD_ROOM = 16 << 20, MAP_ROOM = 64 << 10, LOAD_ERROR = 1 };
 
 static const guid loaded_image = {0x11d295625b1b31a1, 0x3b7269c9a0003f8e};
 static const guid file_system = {0x11d26459964e5b22, 0x3b7269c9a000398e};
 static const guid graphics_output = {0x4a3823dc9042a9de, 0x6a5180d0de7afb96};
+static const guid apple_boot = {0x4bbbab2a7c436110, 0x829f5c9941fe80a8};
 
 static u64 call(method m, const u64 *a) { return m(a[0], a[1], a[2], a[3], a[4]); }
 
@@ -37,6 +39,15 @@ static u64 read_file(u64 folder, const u16 *name, u64 buffer, u64 size) {
 	u64 file;
 	if (CALL(folder, FILE_OPEN, folder, (u64)&file, (u64)name, 1)) return 0;
 	return CALL(file, FILE_READ, file, (u64)&size, buffer) ? 0 : size;
+}
+
+// write_cmdline adds the variable boot-args, which macOS would boot with, after a "--".
+static void write_cmdline(u64 system, char *line) {
+	for (const char *c = CMDLINE " -- "; *c; c++) *line++ = *c;
+	u64 size = 1024;
+	if (CALL(FIELD(u64, system, SYSTEM_RUNTIME_SERVICES), GET_VARIABLE, (u64)u"boot-args", (u64)apple_boot, 0, (u64)&size, (u64)line))
+		size = 0;
+	line[size] = 0;
 }
 
 static void describe_screen(u64 services, u64 params) {
@@ -99,7 +110,7 @@ u64 __attribute__((ms_abi)) efi_main(u64 image, u64 system) {
 		return LOAD_ERROR;
 
 	u64 kernel = allocate(services, KERNEL_ROOM + KERNEL_ALIGN), initrd = allocate(services, INITRD_ROOM);
-	u64 params = allocate(services, PAGE), map = allocate(services, MAP_ROOM);
+	u64 params = allocate(services, 2 * PAGE), map = allocate(services, MAP_ROOM);
 	if (!kernel || !initrd || !params || !map) return LOAD_ERROR;
 	kernel = (kernel + KERNEL_ALIGN - 1) & -(u64)KERNEL_ALIGN;
 	u64 initrd_size = read_file(folder, u"initrd", initrd, INITRD_ROOM);
@@ -109,8 +120,8 @@ u64 __attribute__((ms_abi)) efi_main(u64 image, u64 system) {
 	FIELD(u8, params, 0x210) = 0xff; // a loader without a registered id
 	FIELD(u32, params, 0x218) = initrd;
 	FIELD(u32, params, 0x21c) = initrd_size;
-	FIELD(u32, params, 0x228) = (u64)CMDLINE;
-	FIELD(u32, params, 0x0c8) = (u64)CMDLINE >> 32;
+	FIELD(u32, params, 0x228) = params + PAGE;
+	write_cmdline(system, (char *)params + PAGE);
 	describe_screen(services, params);
 	leave_firmware(image, system, params, map);
 	__asm__ volatile("cli; jmp *%0" : : "r"(kernel + ENTRY), "S"(params) : "memory");
