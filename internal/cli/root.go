@@ -53,7 +53,7 @@ func Root() *cobra.Command { return newApp().root() }
 func (a *app) root() *cobra.Command {
 	root := group(
 		"cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore",
-		a.vmCommand(),
+		a.vmCommand(), a.imageCommand(), a.loginCommand(), a.logoutCommand(),
 		a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.doctorCommand(), a.firmwareCommand(), a.versionCommand(),
 	)
 	root.AddCommand(a.backgroundCommands()...)

@@ -74,6 +74,6 @@ func (a *app) exportCommand() *cobra.Command {
 		return a.done(digest.String(), err)
 	})
 	cmd.Flags().StringVar(&localName, "local-name", "", "also store it as the image `NAME`")
-	cmd.Flags().BoolVar(&o.PlainHTTP, "plain-http", false, "speak to the registry without TLS")
+	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
 	return cmd
 }

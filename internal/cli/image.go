@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/registry"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/vm"
+)
+
+func (a *app) imageCommand() *cobra.Command {
+	return group(
+		"image", "Pull, import, share and remove images",
+		a.imagePullCommand(), a.imageImportCommand(), a.imageListCommand(), a.imageInspectCommand(),
+		a.imageTagCommand(), a.imagePushCommand(), a.imageSaveCommand(), a.imageRemoveCommand(),
+	)
+}
+
+// forImage is a command with count arguments, the first of them a stored image.
+func (a *app) forImage(use, short string, count int, run verb) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: takes(count, count), ValidArgsFunction: a.completeImages(1), RunE: a.action(run)}
+}
+
+func addPlainHTTPFlag(flags *pflag.FlagSet, target *bool) {
+	flags.BoolVar(target, "plain-http", false, "speak to the registry without TLS")
+}
+
+func addConnectionsFlag(flags *pflag.FlagSet, target *int) {
+	flags.IntVar(target, "connections", download.DefaultConnections, fmt.Sprintf("use `N` connections at once, at most %d", download.MaxConnections))
+}
+
+func (a *app) imagePullCommand() *cobra.Command {
+	o := image.PullOptions{Progress: a.stderr.report}
+	cmd := a.forImage("pull REF|URL", "Download an image from a registry or a URL", 1, func(ctx context.Context, m *vm.Manager, args []string) error {
+		pulled, err := m.Images.Pull(ctx, args[0], o)
+		return a.done(pulled.Digest().String(), err)
+	})
+	cmd.Long = cmd.Short + ", and print its digest.\nAn interrupted pull continues where it was. A stored name costs no request unless --force."
+	cmd.Example = "  cocoon-macos image pull ghcr.io/cocoonstack/cocoon-macos/tahoe:26"
+	cmd.Flags().BoolVarP(&o.Force, "force", "f", false, "ask again for a stored name, and fetch whatever is new, missing or damaged")
+	cmd.Flags().StringVar(&o.SHA256, "sha256", "", "the `HEX` digest that the URL's file, or the image or its manifest, must have")
+	addConnectionsFlag(cmd.Flags(), &o.Connections)
+	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
+	return cmd
+}
+
+func (a *app) imageImportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "import FILE REF", Short: "Store a qcow2, raw, vmdk, vhdx or vdi disk as an image", Args: takes(2, 2),
+		Example: "  cocoon-macos image import mac_hdd_ng.img sonoma:14",
+		RunE: a.action(func(ctx context.Context, m *vm.Manager, args []string) error {
+			imported, err := m.Images.Import(ctx, args[0], args[1], a.stderr.report)
+			return a.done(imported.Digest().String(), err)
+		}),
+	}
+}
+
+func (a *app) imageListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the images", Args: takes(0, 0)}
+	format := addFormatFlag(cmd)
+	cmd.RunE = a.action(func(_ context.Context, m *vm.Manager, _ []string) error {
+		images, err := m.Images.List()
+		if err != nil {
+			return err
+		}
+		views := make([]image.View, len(images))
+		for i, img := range images {
+			views[i] = img.View()
+		}
+		return printList(a, *format, views, "NAME TYPE SIZE DIGEST CREATED", func(v image.View) []string {
+			return []string{v.Name, v.Type, size.Format(v.Size), registry.Short(v.ID), timeCell(v.CreatedAt)}
+		})
+	})
+	return cmd
+}
+
+func (a *app) imageInspectCommand() *cobra.Command {
+	return a.forImage("inspect REF", "Print an image as JSON", 1, func(_ context.Context, m *vm.Manager, args []string) error {
+		img, err := m.Images.Get(args[0])
+		if err != nil {
+			return err
+		}
+		return printJSON(a, img.View())
+	})
+}
+
+func (a *app) imageTagCommand() *cobra.Command {
+	return a.forImage("tag REF NEW", "Give an image another name", 2, func(_ context.Context, m *vm.Manager, args []string) error {
+		tagged, err := m.Images.Tag(args[0], args[1])
+		return a.done(tagged.Name, err)
+	})
+}
+
+func (a *app) imagePushCommand() *cobra.Command {
+	o := image.PushOptions{Progress: a.stderr.report}
+	cmd := a.forImage("push REF", "Upload what the registry lacks of an image", 1, func(ctx context.Context, m *vm.Manager, args []string) error {
+		manifest, err := m.Images.Push(ctx, args[0], o)
+		return a.done(manifest.String(), err)
+	})
+	cmd.Long = cmd.Short + ", and print the manifest's digest.\nThe image's name says where it goes; `image tag` gives it one with a registry's host."
+	cmd.Example = "  cocoon-macos image tag xcode:1 registry.example.com/ci/xcode:1\n  cocoon-macos image push registry.example.com/ci/xcode:1"
+	addConnectionsFlag(cmd.Flags(), &o.Connections)
+	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
+	return cmd
+}
+
+func (a *app) imageSaveCommand() *cobra.Command {
+	return a.forImage("save REF FILE", "Write an image as one flat qcow2", 2, func(ctx context.Context, m *vm.Manager, args []string) error {
+		return a.done(args[1], m.Images.Save(ctx, args[0], args[1]))
+	})
+}
+
+func (a *app) imageRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rm REF...", Aliases: []string{"remove"}, Short: "Remove names, and the layers that nothing else needs",
+		Args: takes(1, many), ValidArgsFunction: a.completeImages(many),
+		RunE: a.action(a.each(func(_ context.Context, m *vm.Manager, ref string) error {
+			return a.done(ref, m.Images.Remove(ref))
+		})),
+	}
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/registry"
+)
+
+// maxPassword leaves room for the JSON keys that some registries take as one.
+const maxPassword = 64 << 10
+
+// forRegistry is a command that acts on one registry and needs no state directory.
+func (a *app) forRegistry(use, short string, run func(ctx context.Context, host string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			a.parsed = true
+			host, err := registry.ParseHost(args[0])
+			if err != nil {
+				return err
+			}
+			return a.done(host, run(cmd.Context(), host))
+		},
+	}
+}
+
+func (a *app) logoutCommand() *cobra.Command {
+	return a.forRegistry("logout HOST", "Forget the login for a registry", registry.Logout)
+}
+
+func (a *app) loginCommand() *cobra.Command {
+	var login registryLogin
+	var o registry.Options
+	cmd := a.forRegistry("login HOST", "Check and store the login for a registry", func(ctx context.Context, host string) error {
+		if err := login.complete(ctx); err != nil {
+			return err
+		}
+		return registry.Login(ctx, host, strings.TrimSpace(login.user), login.password, o)
+	})
+	cmd.Long = cmd.Short + ".\nIt goes where Docker keeps its own: in ~/.docker/config.json, or to the credential helper named there."
+	cmd.Example = `  echo "$TOKEN" | cocoon-macos login --username me --password-stdin ghcr.io`
+	cmd.Flags().StringVarP(&login.user, "username", "u", "", "the `USER` (default: ask)")
+	cmd.Flags().StringVarP(&login.password, "password", "p", "", "the `PASSWORD` or token (default: ask)")
+	cmd.Flags().BoolVar(&login.fromStdin, "password-stdin", false, "read the password or token from standard input")
+	cmd.MarkFlagsMutuallyExclusive("password", "password-stdin")
+	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
+	return cmd
+}
+
+type registryLogin struct {
+	user, password string
+	fromStdin      bool
+}
+
+// complete reads or asks for what the flags left out.
+func (l *registryLogin) complete(ctx context.Context) error {
+	if l.password != "" {
+		slog.Warn("other users of this host can see --password; prefer --password-stdin")
+	}
+	switch {
+	case l.user != "" && l.password != "":
+		return nil
+	case l.user != "" && l.fromStdin:
+		return l.unlessCancelled(ctx, (*registryLogin).readStdin)
+	case l.fromStdin || !term.IsTerminal(int(os.Stdin.Fd())):
+		return fault.Invalid.Errorf("without a terminal to ask on, give --username and --password-stdin")
+	}
+	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = term.Restore(int(os.Stdin.Fd()), saved) }()
+	return l.unlessCancelled(ctx, (*registryLogin).ask)
+}
+
+// unlessCancelled runs read on a copy, which it leaves behind on a signal: standard input cannot be interrupted.
+func (l *registryLogin) unlessCancelled(ctx context.Context, read func(*registryLogin) error) error {
+	filled, done := *l, make(chan error, 1)
+	go func() { done <- read(&filled) }()
+	select {
+	case err := <-done:
+		*l = filled
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (l *registryLogin) readStdin() error {
+	data, err := io.ReadAll(io.LimitReader(os.Stdin, maxPassword+1))
+	if len(data) > maxPassword {
+		return fault.Invalid.Errorf("the password is longer than %d KiB", maxPassword>>10)
+	}
+	l.password = strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
+	return err
+}
+
+func (l *registryLogin) ask() (err error) {
+	terminal := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{os.Stdin, os.Stderr}, "Username: ")
+	if l.user == "" {
+		l.user, err = terminal.ReadLine()
+	}
+	if l.password == "" && err == nil {
+		l.password, err = terminal.ReadPassword("Password: ")
+	}
+	if errors.Is(err, io.EOF) { // Ctrl-C or Ctrl-D
+		fmt.Fprint(os.Stderr, "\r\n")
+		return errors.New("no login was given")
+	}
+	return err
+}
