@@ -31,7 +31,7 @@ const (
 )
 
 // plainShell starts the dialogue directly.
-func plainShell() string { return "exec /bin/sh -c " + quote(listen) }
+func plainShell() string { return "exec /bin/sh -c " + Quote(listen) }
 
 // zshProfile makes a login shell of the system's zsh, which sshd has already started:
 // it reads the files that `zsh -l` would, in that order. A second zsh would take as
@@ -42,14 +42,14 @@ const zshProfile = `setopt login; for cocoon_file in /etc/{,zsh/}zprofile .zprof
 
 // loginShell starts the dialogue after the user's profile, which gets neither the input nor the output.
 func loginShell() string {
-	return `test "$SHELL" = /bin/zsh && eval ` + quote(zshProfile+plainShell()) + "; " +
-		`exec "$SHELL" -l -c ` + quote(plainShell()+" <&8 >&9 8<&- 9>&-") + " 8<&0 9>&1 </dev/null >/dev/null"
+	return `test "$SHELL" = /bin/zsh && eval ` + Quote(zshProfile+plainShell()) + "; " +
+		`exec "$SHELL" -l -c ` + Quote(plainShell()+" <&8 >&9 8<&- 9>&-") + " 8<&0 9>&1 </dev/null >/dev/null"
 }
 
 // sudoScript hands the dialogue to root, and keeps PATH from sudo's secure_path.
 // With -k, sudo leaves no ticket behind.
 func sudoScript() string {
-	return `cd; exec sudo -k -S -p "<cocoon:` + markPassword + `:0>" /bin/sh -c ` + quote(`PATH=$1; `+listen) + ` sh "$PATH"`
+	return `cd; exec sudo -k -S -p "<cocoon:` + markPassword + `:0>" /bin/sh -c ` + Quote(`PATH=$1; `+listen) + ` sh "$PATH"`
 }
 
 // script becomes the command. It starts in the home folder, wherever a profile went.
@@ -62,17 +62,17 @@ func (c Command) script(afterSudo bool) string {
 		steps = append(steps, "stty echo icanon")
 	}
 	if c.Dir != "" {
-		steps = append(steps, "cd "+quote(operand(c.Dir)))
+		steps = append(steps, "cd "+Quote(operand(c.Dir)))
 	}
 	for _, variable := range c.Env {
-		steps = append(steps, "export "+quote(variable))
+		steps = append(steps, "export "+Quote(variable))
 	}
 	if c.TTY == nil {
 		steps = append(steps, sayReady)
 	}
 	words := make([]string, len(c.Args))
 	for i, arg := range c.Args {
-		words[i] = quote(arg)
+		words[i] = Quote(arg)
 	}
 	return strings.Join(append(steps, sayReady+" >&2", "exec "+strings.Join(words, " ")), " && ")
 }
@@ -89,8 +89,8 @@ func operand(name string) string {
 	return "./" + name
 }
 
-// quote makes one word of any text. It adds no backslash, which fish would read.
-func quote(text string) string {
+// Quote makes any text one word for a shell. It adds no backslash, which fish would read.
+func Quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'"'"'`) + "'"
 }
 

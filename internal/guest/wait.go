@@ -45,6 +45,16 @@ func Open(ctx context.Context, target Target) (*Client, error) {
 	return target.retry(ctx, func(*Client) error { return nil })
 }
 
+// Reach returns a connection on which the guest's sshd has begun to speak, for another SSH client.
+func Reach(ctx context.Context, target Target) (net.Conn, error) {
+	w := newWaiter(target)
+	conn, err := w.firstGreeting(ctx)
+	if err != nil && ctx.Err() != nil {
+		return nil, w.gaveUp(ctx)
+	}
+	return conn, err
+}
+
 func (t Target) booted() bool {
 	pinned, err := readPin(t.HostKeyFile)
 	return err == nil && pinned.used.After(t.Started)
@@ -60,18 +70,32 @@ type waiter struct {
 	graceEnd  time.Time // until when refusals are retried
 }
 
+func newWaiter(t Target) *waiter {
+	return &waiter{Target: t, wasBooted: t.booted(), last: errors.New("the guest does not answer on its SSH port")}
+}
+
+func (w *waiter) gaveUp(ctx context.Context) error {
+	return unanswered{w.last, context.Cause(ctx)}
+}
+
+// unanswered reads as what was last seen, and is of the kind of what ended the wait.
+type unanswered struct{ last, cause error }
+
+func (e unanswered) Error() string { return e.last.Error() }
+func (e unanswered) Unwrap() error { return e.cause }
+
 func (t Target) retry(ctx context.Context, test func(*Client) error) (*Client, error) {
 	if err := t.Login.Check(); err != nil {
 		return nil, err
 	}
-	w := waiter{Target: t, wasBooted: t.booted(), last: errors.New("the guest does not answer on its SSH port")}
+	w := newWaiter(t)
 	for {
 		client, err := w.attempt(ctx, test)
 		switch {
 		case err == nil:
 			return client, nil
 		case ctx.Err() != nil:
-			return nil, fmt.Errorf("%w: %s", context.Cause(ctx), w.last.Error())
+			return nil, w.gaveUp(ctx)
 		case errors.Is(err, ErrGone), errors.Is(err, errHostKey), errors.Is(err, ErrRefused) && time.Now().After(w.graceEnd):
 			return nil, err
 		}
