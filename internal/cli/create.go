@@ -55,21 +55,26 @@ func (a *app) createCommand() *cobra.Command {
 func (a *app) runCommand() *cobra.Command {
 	var flags createFlags
 	var start vm.StartOptions
+	var job jobFlags
 	cmd := &cobra.Command{
 		Use: "run IMAGE", Short: "Make a VM and boot it", Args: takes(0, 1), ValidArgsFunction: a.completeImages(1),
 		Long: "Make a VM and boot it, all or nothing.\n\n" + imageHelp,
 		RunE: a.action(func(ctx context.Context, m *vm.Manager, args []string) error {
-			o, err := a.fromImage(&flags, args)
+			o, err := a.fromImage(&flags, job.before(args))
 			if err != nil {
 				return err
 			}
 			start.VNC = flags.vnc.vnc()
+			if job.remove {
+				return a.runJob(ctx, m, o, start, job)
+			}
 			started, err := m.Run(ctx, o, start)
 			return a.done(startedLine(started), err)
 		}),
 	}
 	flags.add(cmd.Flags())
 	addWaitFlags(cmd.Flags(), &start)
+	job.add(cmd)
 	return cmd
 }
 
@@ -78,6 +83,7 @@ func (a *app) cloneCommand() *cobra.Command {
 	var from vm.Origin
 	var start vm.StartOptions
 	var boot bool
+	var job jobFlags
 	cmd := &cobra.Command{
 		Use: "clone VM", Short: "Make a VM with another's disks and settings", Args: takes(1, 1), ValidArgsFunction: a.completeVMs(1),
 		Long: "Make a VM with another's disks and settings, and an identity of its own. The source may be running.\n" +
@@ -88,10 +94,13 @@ func (a *app) cloneCommand() *cobra.Command {
 				return err
 			}
 			from.VM, o.Clone, o.Resolve.Pull.Progress = args[0], &from, a.stderr.report
-			if !boot && !start.Wait {
+			if !boot && !start.Wait && !job.remove {
 				return a.create(ctx, m, o, flags.vnc)
 			}
 			start.VNC, start.Accel = flags.vnc.vnc(), vm.Accel(envOr(string(flags.Accel), "ACCEL"))
+			if job.remove {
+				return a.runJob(ctx, m, o, start, job)
+			}
 			started, err := m.Run(ctx, o, start)
 			return a.done(started.Name, err)
 		}),
@@ -101,6 +110,7 @@ func (a *app) cloneCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&from.Warm, "warm", false, "take a suspended source's RAM too, and so keep its identity")
 	cmd.Flags().BoolVar(&boot, "start", false, "start the clone, all or nothing; --wait implies it")
 	addWaitFlags(cmd.Flags(), &start)
+	job.add(cmd)
 	return cmd
 }
 

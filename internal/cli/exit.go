@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/vm"
 )
 
 // The exit codes (docs/commands.md).
@@ -62,8 +63,8 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 		return exitSignal + int(interrupt.signal)
 	}
 	a.stderr.fail(err)
-	if code := exitCode(err); code == exitTimeout || !exitsAsGuest(cmd) {
-		return code
+	if !exitsAsGuest(cmd) || errors.Is(err, vm.ErrCommandTimeout) {
+		return exitCode(err)
 	}
 	return exitOurs
 }

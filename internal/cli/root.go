@@ -70,6 +70,8 @@ func (a *app) vmCommand() *cobra.Command {
 		a.createCommand(), a.runCommand(), a.cloneCommand(), a.setCommand(),
 		a.startCommand(), a.stopCommand(), a.suspendCommand(), a.removeCommand(),
 		a.listCommand(), a.inspectCommand(), a.consoleCommand(), a.logsCommand(), a.waitCommand(), a.ipCommand(),
+		a.execCommand(), a.sshCommand(), a.sshConfigCommand(), a.sshProxyCommand(), a.cpCommand(),
+		a.screenshotCommand(), a.typeCommand(), a.keyCommand(), a.moveCommand(), a.clickCommand(),
 		a.snapshotCommand(), a.snapshotsCommand(), a.restoreCommand(), a.compactCommand(), a.commitCommand(), a.exportCommand(),
 	)
 }

@@ -39,6 +39,9 @@ type Size struct{ Columns, Rows uint16 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+// IsVariable reports whether a guest's shell can set a variable of this name.
+func IsVariable(name string) bool { return variableName.MatchString(name) }
+
 // Check reports whether the command could be sent to a guest.
 func (c Command) Check() error {
 	if len(c.Args) == 0 || c.Args[0] == "" {
@@ -48,7 +51,7 @@ func (c Command) Check() error {
 		return fault.Invalid.Errorf("the command %q looks like a flag; put flags before --", c.Args[0])
 	}
 	for _, variable := range c.Env {
-		if name, _, ok := strings.Cut(variable, "="); !ok || !variableName.MatchString(name) {
+		if name, _, ok := strings.Cut(variable, "="); !ok || !IsVariable(name) {
 			return fault.Invalid.Errorf("cannot set the variable %.40q; write NAME=VALUE, with letters, digits and _ in NAME", name)
 		}
 	}

@@ -57,9 +57,9 @@ func TestBadClicksAreRefused(t *testing.T) {
 		{At: image.Pt(0, -1)},
 		{DragTo: new(image.Pt(0, 600))},
 		{Button: "wheel-up"},
-		{Scroll: 1001},
-		{Scroll: 1, Double: true},
-		{Scroll: 1, Button: "right"},
+		{Scroll: new(1001)},
+		{Scroll: new(1), Double: true},
+		{Scroll: new(1), Button: "right"},
 		{Double: true, DragTo: &image.Point{}},
 	} {
 		if _, err := Clicking(click, image.Pt(800, 600)); fault.KindOf(err) != fault.Invalid {

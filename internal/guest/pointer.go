@@ -22,7 +22,7 @@ type Click struct {
 	Button string       // left, which is the default, right or middle
 	Double bool         // click twice
 	DragTo *image.Point // let go there
-	Scroll int          // turn the wheel down by this many steps, or up if negative, and press nothing
+	Scroll *int         // turn the wheel down by this many steps, or up if negative, and press nothing
 }
 
 // Check reports what is wrong with the click on any screen.
@@ -31,9 +31,9 @@ func (c Click) Check() error {
 	switch {
 	case button != qemu.ButtonLeft && button != qemu.ButtonRight && button != qemu.ButtonMiddle:
 		return fault.Invalid.Errorf("%q is not a button; use left, right or middle", c.Button)
-	case c.Scroll < -maxScroll || c.Scroll > maxScroll:
-		return fault.Invalid.Errorf("cannot scroll by %d steps; the limit is %d each way", c.Scroll, maxScroll)
-	case c.Scroll != 0 && (c.Double || c.DragTo != nil || button != qemu.ButtonLeft):
+	case c.Scroll != nil && (*c.Scroll < -maxScroll || *c.Scroll > maxScroll):
+		return fault.Invalid.Errorf("cannot scroll by %d steps; the limit is %d each way", *c.Scroll, maxScroll)
+	case c.Scroll != nil && (c.Double || c.DragTo != nil || button != qemu.ButtonLeft):
 		return fault.Invalid.Errorf("a scroll presses no button; give --scroll without --button, --double and --drag-to")
 	case c.Double && c.DragTo != nil:
 		return fault.Invalid.Errorf("a click is double or a drag; give one of --double and --drag-to")
@@ -57,8 +57,8 @@ func Clicking(c Click, screen image.Point) (Input, error) {
 	button := qemu.Button(cmp.Or(c.Button, "left"))
 	arrive, down, up := moveTo(c.At, screen, settleTime), setButton(button, true), setButton(button, false)
 	switch {
-	case c.Scroll != 0:
-		return Input{append([]gesture{{arrive}}, scrolling(c.Scroll)...)}, nil
+	case c.Scroll != nil:
+		return Input{append([]gesture{{arrive}}, scrolling(*c.Scroll)...)}, nil
 	case c.Double:
 		return Input{[]gesture{{arrive, down, up, down, up}}}, nil
 	case c.DragTo != nil:

@@ -63,6 +63,7 @@ const (
 	Record        MachineFile = "record.json"
 	Secrets       MachineFile = "secrets"
 	HostKey       MachineFile = "known_hosts"
+	LoginKey      MachineFile = "ssh_key" // the key in Secrets, written out for OpenSSH
 	Run           MachineFile = "run.json"
 	Paused        MachineFile = "paused" // empty, so that it can be made on a full disk
 	BootDisk      MachineFile = "boot.img"

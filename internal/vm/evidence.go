@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image/png"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 
-	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 )
 
@@ -20,7 +18,7 @@ const keptFailures = 10
 // saveEvidence keeps the screen and the logs of a VM that is about to be removed,
 // and returns failure with the place added.
 func (m *Manager) saveEvidence(ctx context.Context, name string, failure error) error {
-	var logs, screen bytes.Buffer
+	var logs bytes.Buffer
 	if err := m.Logs(ctx, name, false, &logs); err != nil {
 		return failure // someone removed it
 	}
@@ -33,14 +31,8 @@ func (m *Manager) saveEvidence(ctx context.Context, name string, failure error) 
 		return failure
 	}
 	saved := "its logs are"
-	err = m.withMonitor(ctx, name, func(monitor *qemu.Monitor) error {
-		picture, err := monitor.Screenshot(ctx)
-		if err != nil {
-			return err
-		}
-		return errors.Join(png.Encode(&screen, picture), os.WriteFile(filepath.Join(folder, "screen.png"), screen.Bytes(), 0o600))
-	})
-	if err == nil {
+	screen, err := m.Screenshot(ctx, name)
+	if err == nil && os.WriteFile(filepath.Join(folder, "screen.png"), screen, 0o600) == nil {
 		saved = "a screenshot and its logs are"
 	}
 	all, _ := state.Names(m.Dir.Failures()) // oldest first

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/size"
+)
+
+// environment gathers a command's variables as Docker does: later entries win,
+// and a bare name takes the host's value, if it has one.
+func environment(files, flags []string) ([]string, error) {
+	var entries []string
+	for _, name := range files {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, fault.Invalid.Errorf("--env-file: %w", err)
+		}
+		more, err := readEnvFile(file)
+		_ = file.Close()
+		if err != nil {
+			return nil, fault.Invalid.Errorf("--env-file %s: %w", name, err)
+		}
+		entries = append(entries, more...)
+	}
+	var variables []string
+	for _, entry := range append(entries, flags...) {
+		if strings.Contains(entry, "=") {
+			variables = append(variables, entry)
+		} else if value, set := os.LookupEnv(entry); set {
+			variables = append(variables, entry+"="+value)
+		}
+	}
+	return variables, nil
+}
+
+// readEnvFile reads lines of NAME=VALUE or NAME. A value is taken as it is, quotes and all.
+func readEnvFile(file io.Reader) ([]string, error) {
+	text, err := readText(file, guest.MaxCommand)
+	if err != nil {
+		return nil, err
+	}
+	var entries []string
+	for i, line := range strings.Split(text, "\n") {
+		name, value, assigns := strings.Cut(line, "=")
+		name = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(name), "export "))
+		switch {
+		case name == "" && !assigns, strings.HasPrefix(name, "#"):
+		case !guest.IsVariable(name): // the line is not shown, as it may be part of a secret
+			return nil, fault.Invalid.Errorf("line %d is not NAME=VALUE, with letters, digits and _ in NAME; pass a value of several lines with -e", i+1)
+		case assigns:
+			entries = append(entries, name+"="+value)
+		default:
+			entries = append(entries, name)
+		}
+	}
+	return entries, nil
+}
+
+// readText reads text as any editor saves it: with or without a byte order mark, and with any line ends.
+func readText(from io.Reader, limit int64) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), limit+1))
+	if err != nil {
+		return "", err
+	}
+	if int64(len(data)) > limit {
+		return "", fault.Invalid.Errorf("the text is over %s; copy it with vm cp", size.Format(limit))
+	}
+	return string(bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))), nil
+}

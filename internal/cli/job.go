@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/vm"
+)
+
+const jobHelp = "With --rm and a command after --, it runs one job: boot, copy in, run, copy out, remove the VM.\n" +
+	"The output and the exit code are then the command's, as for `vm exec`."
+
+// jobFlags turn `run` or `clone` into one job in a throw-away VM.
+type jobFlags struct {
+	execFlags
+	remove          bool
+	copyIn, copyOut []string
+	command         []string // what follows --
+}
+
+// add also makes the command's own check of its arguments apply to those before --.
+func (f *jobFlags) add(cmd *cobra.Command) {
+	own := pflag.NewFlagSet("", pflag.ContinueOnError)
+	own.SortFlags = false
+	own.StringArrayVar(&f.copyIn, "copy-in", nil, "copy `HOST:GUEST` before the command; repeatable")
+	own.StringArrayVar(&f.copyOut, "copy-out", nil, "copy `GUEST:HOST` after the command, even if it failed; repeatable")
+	f.execFlags.add(own)
+	own.VisitAll(func(flag *pflag.Flag) { flag.Usage = "with --rm: " + flag.Usage })
+	cmd.Flags().BoolVar(&f.remove, "rm", false, "run the command after -- and remove the VM, whatever happens")
+	cmd.Flags().AddFlagSet(own)
+	cmd.Use, cmd.Long = cmd.Use+" [--rm -- CMD...]", cmd.Long+"\n\n"+jobHelp
+
+	checkOwnArguments := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) (stray error) {
+		if dash := cmd.ArgsLenAtDash(); f.remove && dash >= 0 {
+			args, f.command = args[:dash], args[dash:]
+		}
+		own.VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed && !f.remove {
+				stray = fmt.Errorf("--%s belongs to a job, which needs --rm and a command after --", flag.Name)
+			}
+		})
+		switch {
+		case f.remove && len(f.command) == 0:
+			return errors.New("--rm runs one job, and needs a command after --")
+		case !f.remove && cmd.ArgsLenAtDash() > 0:
+			return errors.New("a command after -- needs --rm; to keep the VM, use `vm exec`")
+		}
+		return cmp.Or(stray, checkOwnArguments(cmd, args))
+	}
+}
+
+// before returns the arguments that are not the job's command.
+func (f *jobFlags) before(args []string) []string { return args[:len(args)-len(f.command)] }
+
+func (a *app) runJob(ctx context.Context, m *vm.Manager, o vm.CreateOptions, start vm.StartOptions, f jobFlags) (err error) {
+	var job vm.Job
+	// Only the host's side may hold a colon.
+	if job.CopyIn, err = a.jobCopies("--copy-in HOST:GUEST", f.copyIn, strings.LastIndex); err != nil {
+		return err
+	}
+	if job.CopyOut, err = a.jobCopies("--copy-out GUEST:HOST", f.copyOut, strings.Index); err != nil {
+		return err
+	}
+	return a.inGuest(f.execFlags, f.command, func(exec vm.ExecOptions) (int, error) {
+		job.ExecOptions = exec
+		return m.RunJob(ctx, o, start, job)
+	})
+}
+
+func (a *app) jobCopies(usage string, pairs []string, find func(text, colon string) int) (copies []guest.Copy, err error) {
+	for _, pair := range pairs {
+		colon := find(pair, ":")
+		if colon <= 0 || colon == len(pair)-1 {
+			return nil, fault.Invalid.Errorf("%q is not two paths; write %s, with . for the current or the home folder", pair, usage)
+		}
+		copies = append(copies, guest.Copy{From: pair[:colon], To: pair[colon+1:], Progress: a.stderr.report})
+	}
+	return copies, nil
+}

@@ -1,0 +1,74 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+
+	"cocoon-macos/internal/guest"
+)
+
+// Job is one command in a VM of its own, with the files that it needs and makes.
+type Job struct {
+	ExecOptions // its timeout counts the command alone, not the boot or the copies
+	CopyIn      []guest.Copy
+	CopyOut     []guest.Copy
+}
+
+// RunJob boots a VM, copies in, runs the command, copies out and removes the VM.
+// It copies out after a command that failed or timed out too, but not once ctx has ended.
+func (m *Manager) RunJob(ctx context.Context, o CreateOptions, start StartOptions, job Job) (code int, err error) {
+	if err := job.check(); err != nil {
+		return 0, err
+	}
+	for _, files := range job.CopyIn {
+		if _, err := guest.SurveyHost(ctx, files.From); err != nil {
+			return 0, err
+		}
+	}
+	start.Wait = true
+	err = m.RunTemporary(ctx, o, start, func(vm Started) (err error) {
+		for _, files := range job.CopyIn {
+			if err := m.copyExactly(ctx, vm.Name, files, (*guest.Client).Upload); err != nil {
+				return fmt.Errorf("cannot copy in %s: %w", files.From, err)
+			}
+		}
+		code, err = m.Exec(ctx, vm.Name, job.ExecOptions)
+		for _, failure := range m.copyOut(ctx, vm.Name, job.CopyOut) {
+			if err == nil && code == 0 {
+				err = failure
+			} else { // a failed build often lacks its outputs, and its own code says more
+				slog.Warn(failure.Error())
+			}
+		}
+		return cmp.Or(err, context.Cause(ctx))
+	})
+	return code, err
+}
+
+func (m *Manager) copyOut(ctx context.Context, name string, copies []guest.Copy) (failures []error) {
+	// Inner destinations go first, or they could lead through a link that an outer copy brought.
+	depth := func(files guest.Copy) int {
+		absolute, _ := filepath.Abs(files.To) // without a current folder, the copy says so
+		return len(absolute)
+	}
+	innerFirst := func(a, b guest.Copy) int { return cmp.Compare(depth(b), depth(a)) }
+	for _, files := range slices.SortedStableFunc(slices.Values(copies), innerFirst) {
+		err := m.copyExactly(ctx, name, files, (*guest.Client).Download)
+		if ctx.Err() != nil {
+			break
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("cannot copy out %s: %w", files.From, err))
+		}
+	}
+	return failures
+}
+
+func (m *Manager) copyExactly(ctx context.Context, name string, files guest.Copy, direction func(*guest.Client, context.Context, guest.Copy) error) error {
+	files.Exact = true
+	return m.InGuest(ctx, name, guest.Login{}, func(client *guest.Client) error { return direction(client, ctx, files) })
+}
