@@ -40,7 +40,7 @@ func unwire([]netip.Prefix) error            { return errors.ErrUnsupported }
 func captureFrames(int, []bpf.Instruction) (*os.File, error) { return nil, errors.ErrUnsupported }
 func listenDHCP(string) (net.PacketConn, error)              { return nil, errors.ErrUnsupported }
 
-func confirmedNeighbour(string, net.HardwareAddr, netip.Addr) (netip.Addr, error) {
+func confirmedNeighbour(string, net.HardwareAddr, netip.Addr, netip.Addr) (netip.Addr, error) {
 	return netip.Addr{}, errors.ErrUnsupported
 }
 

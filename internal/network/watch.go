@@ -125,7 +125,7 @@ func (w *Watcher) followFrames(ctx context.Context, report func(netip.Addr)) err
 // guest once the two have talked, and the kernel can be made to confirm an entry.
 func (w *Watcher) followNeighbours(ctx context.Context, report func(netip.Addr)) error {
 	for {
-		addr, err := confirmedNeighbour(w.attachment.Tap, w.guest, w.tracker.current)
+		addr, err := confirmedNeighbour(w.attachment.Tap, w.guest, w.tracker.current, w.tracker.expected)
 		if err != nil {
 			return err
 		}

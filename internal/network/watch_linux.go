@@ -65,33 +65,33 @@ func onDevice(device string, options ...int) func(_, _ string, raw syscall.RawCo
 }
 
 // confirmedNeighbour returns the address at which the guest has answered the host's ARP.
-// known stays while the table holds it and has no better.
-func confirmedNeighbour(tap string, guest net.HardwareAddr, known netip.Addr) (netip.Addr, error) {
+// It keeps to known while there is no better, since the kernel forgets idle neighbours.
+func confirmedNeighbour(tap string, guest net.HardwareAddr, known, expected netip.Addr) (netip.Addr, error) {
 	device, err := hostSide(tap)
 	if err != nil {
-		return netip.Addr{}, err
+		return known, err
+	}
+	if !known.IsValid() && expected.IsValid() {
+		nudge(device.Attrs().Name, expected)
 	}
 	entries, err := netlink.NeighList(device.Attrs().Index, netlink.FAMILY_V4)
-	if errors.Is(err, netlink.ErrDumpInterrupted) {
-		return known, nil
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return known, err
 	}
-	var best netip.Addr
+	best := known
 	for _, entry := range entries {
-		addr := toAddr(entry.IP)
+		addr, confirmed := toAddr(entry.IP), entry.State&netlink.NUD_REACHABLE != 0
 		switch {
 		case !bytes.Equal(entry.HardwareAddr, guest) || !usable(addr):
-		case entry.State&netlink.NUD_REACHABLE != 0 && addr == known:
+		case confirmed && addr == known:
 			return known, nil
-		case entry.State&netlink.NUD_REACHABLE != 0, addr == known && !best.IsValid():
+		case confirmed:
 			best = addr
 		case addr != known:
 			nudge(device.Attrs().Name, addr)
 		}
 	}
-	if len(entries) == 0 && err == nil {
-		return known, nil // the kernel forgets idle neighbours
-	}
-	return best, err
+	return best, nil
 }
 
 // nudge makes the kernel check a neighbour, by sending a byte to its discard port.

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"syscall"
 
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
 )
@@ -38,6 +38,7 @@ type Plan struct {
 
 type report struct {
 	Error string
+	Kind  fault.Kind
 }
 
 // Launch starts a supervisor and waits until QEMU runs. The supervisor shares the
@@ -85,7 +86,7 @@ func awaitReport(ctx context.Context, reports *os.File, folder state.Machine) er
 	case err != nil:
 		return fmt.Errorf("the supervisor ended before QEMU ran; see %s", folder.Path(state.EventLog))
 	case r.Error != "":
-		return errors.New(r.Error)
+		return r.Kind.Errorf("%s", r.Error)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
@@ -75,6 +76,9 @@ func (s *supervisor) begin(ctx context.Context, sockets Sockets) (err error) {
 		if s.watcher, err = s.run.Net.Watch(); err != nil {
 			return err
 		}
+		// The guest may have moved on while nobody watched.
+		s.watcher.Expect(s.run.IP)
+		s.run.IP = netip.Addr{}
 	}
 	adopt := s.run.QEMU.PID != 0
 	if adopt {
@@ -105,7 +109,7 @@ func (s *supervisor) begin(ctx context.Context, sockets Sockets) (err error) {
 func (s *supervisor) report(failure error) {
 	var r report
 	if failure != nil {
-		r.Error = failure.Error()
+		r = report{failure.Error(), fault.KindOf(failure)}
 	} else {
 		slog.Info(fmt.Sprintf("QEMU runs as pid %d (%s)", s.run.QEMU.PID, s.run.Boot.Accel))
 	}
@@ -119,11 +123,11 @@ func (s *supervisor) watchNetwork(ctx context.Context) {
 	err := s.watcher.Run(ctx, func(ip netip.Addr) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if ip == s.run.IP {
-			return
+		if s.run.IP = ip; ip.IsValid() {
+			slog.Info("the guest's address is " + ip.String())
+		} else {
+			slog.Info("the guest has given up its address")
 		}
-		s.run.IP = ip
-		slog.Info("the guest's address is " + ip.String())
 		if err := s.run.Write(s.dir, s.folder); err != nil {
 			slog.Warn("cannot note the guest's address: " + err.Error())
 		}

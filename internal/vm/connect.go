@@ -2,12 +2,14 @@ package vm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
@@ -64,6 +66,9 @@ func (m *Manager) DialGuest(ctx context.Context, name string, port uint16) (conn
 	if !ip.IsValid() {
 		ip = run.Net.IP
 	}
+	if !ip.IsValid() && !run.Supervisor.Alive() {
+		return nil, errNoWatcher(name)
+	}
 	if !ip.IsValid() {
 		return nil, fmt.Errorf("vm %q has no address yet", name)
 	}
@@ -97,6 +102,9 @@ func (m *Manager) target(name string, login guest.Login) (guest.Target, error) {
 	login = secrets.with(login).login()
 	dial := func(ctx context.Context) (net.Conn, error) {
 		conn, err := m.DialGuest(ctx, name, SSHPort)
+		if errors.Is(err, network.ErrUnreachable) {
+			return nil, endedError{err}
+		}
 		if err == nil || run.QEMU.Alive() {
 			return conn, err
 		}

@@ -41,7 +41,11 @@ type draft struct {
 
 // Create makes a VM and does not boot it. A display belongs to one start, so vnc is only checked.
 func (m *Manager) Create(ctx context.Context, o CreateOptions, vnc *VNC) (Info, error) {
-	h, err := m.create(ctx, o, StartOptions{VNC: vnc}, nil)
+	d, err := m.plan(o, StartOptions{VNC: vnc})
+	if err != nil {
+		return Info{}, err
+	}
+	h, err := m.create(ctx, d, o, nil)
 	if err != nil {
 		return Info{}, err
 	}
@@ -51,11 +55,7 @@ func (m *Manager) Create(ctx context.Context, o CreateOptions, vnc *VNC) (Info, 
 }
 
 // create returns the new VM, held. If announce is set, it is called before the VM exists.
-func (m *Manager) create(ctx context.Context, o CreateOptions, start StartOptions, announce func(*Record) error) (*held, error) {
-	d, err := m.plan(o, start)
-	if err != nil {
-		return nil, err
-	}
+func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, announce func(*Record) error) (*held, error) {
 	work, err := m.Layers.Begin()
 	if err != nil {
 		return nil, err

@@ -151,6 +151,7 @@ func (h *held) halt(ctx context.Context, signal syscall.Signal) error {
 	if err := run.QEMU.Signal(signal); err != nil {
 		return err
 	}
+	_ = run.Supervisor.Signal(syscall.SIGCONT) // a stopped one would keep its ports until it is killed
 	if err := firstError(run.QEMU.Finish(ctx, qemuGrace), run.Supervisor.Finish(ctx, supervisorGrace)); err != nil {
 		return err
 	}

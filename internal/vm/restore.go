@@ -7,6 +7,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/supervisor"
 )
 
 // RestoreOptions choose a snapshot to go back to.
@@ -37,6 +38,11 @@ func (m *Manager) Restore(ctx context.Context, name string, o RestoreOptions) (s
 		return "", fault.Conflict.Errorf("vm %q is running; stop it first, or pass --force to cut its power and start it again", name)
 	case h.Saved != nil && !o.Force:
 		return "", fault.Conflict.Errorf("vm %q is suspended, and its RAM fits only its present disks; pass --force to discard that RAM", name)
+	}
+	if restart && o.VNC != nil && VNCBasePort+o.VNC.Display != int(run.VNC.Port()) {
+		if err := tryPorts(supervisor.Run{}, o.VNC, h.Net.Mode); err != nil {
+			return "", err
+		}
 	}
 	if err := h.rewind(ctx, snapshot); err != nil {
 		return "", err

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"cocoon-macos/internal/qemu"
+	"cocoon-macos/internal/supervisor"
 )
 
 // Run creates and starts a VM, all or nothing.
@@ -20,7 +21,14 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 			return Started{}, err
 		}
 	}
-	h, err := m.create(ctx, o, start, announce)
+	d, err := m.plan(o, start)
+	if err == nil {
+		err = tryPorts(supervisor.Run{SSH: d.SSH, Publish: d.Publish}, start.VNC, d.Net.Mode)
+	}
+	if err != nil {
+		return Started{}, err
+	}
+	h, err := m.create(ctx, d, o, announce)
 	if err != nil {
 		return Started{}, err
 	}

@@ -100,6 +100,18 @@ func (h *held) launch(ctx context.Context, plan supervisor.Plan, sockets supervi
 	return supervisor.Launch(ctx, plan, h.folder, h.lock, sockets)
 }
 
+// tryPorts finds a taken port before a long pull or a power cut, not after.
+func tryPorts(run supervisor.Run, vnc *VNC, mode network.Mode) (err error) {
+	if run.VNC, err = vnc.address(mode); err != nil {
+		return err
+	}
+	sockets, err := run.Bind()
+	if err == nil {
+		sockets.Close()
+	}
+	return err
+}
+
 // boot starts QEMU, and undoes that if it fails. The VM and its network stay.
 func (h *held) boot(ctx context.Context, o StartOptions) (err error) {
 	if err := firstError(checkPrograms(h.Hardware.Loader != ""), h.halt(ctx, syscall.SIGKILL)); err != nil {
@@ -111,6 +123,9 @@ func (h *held) boot(ctx context.Context, o StartOptions) (err error) {
 	}
 	if run.Boot, err = h.chooseBoot(ctx, o); err != nil {
 		return err
+	}
+	if h.Saved != nil {
+		run.IP = h.Saved.IP
 	}
 	sockets, err := run.Bind()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"time"
 
@@ -24,7 +25,8 @@ type Saved struct {
 	RAM   layer.Name      `json:"ram,omitempty"`
 	QEMU  qemu.Build      `json:"qemu"`
 	Boot  supervisor.Boot `json:"boot"`
-	Disks Disks           `json:"disks"` // without their empty tops
+	Disks Disks           `json:"disks"`       // without their empty tops
+	IP    netip.Addr      `json:"ip,omitzero"` // a resumed guest does not ask for one again
 }
 
 // Files lists the files that hold the guest. Saved may be nil.
@@ -76,7 +78,8 @@ func (h *held) saveGuest(ctx context.Context, monitor *qemu.Monitor) error {
 		return err
 	}
 	defer work.End()
-	saved := &Saved{At: time.Now().UTC(), Boot: h.m.run(h.Name).Boot}
+	run := h.m.run(h.Name)
+	saved := &Saved{At: time.Now().UTC(), Boot: run.Boot, IP: run.IP}
 	if saved.QEMU, err = monitor.Build(ctx); err != nil {
 		return err
 	}

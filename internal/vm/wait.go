@@ -96,7 +96,7 @@ func (m *Manager) IP(ctx context.Context, name string, timeout time.Duration) (i
 			case run.Net.Tap == "":
 				return fault.Conflict.Errorf("vm %q has no address that the host can reach under --net user; use `vm exec`, --ssh-port or --publish", name)
 			case !run.Supervisor.Alive():
-				return fault.Conflict.Errorf("the supervisor of vm %q, which learns its address, has died; `vm start` brings it back", name)
+				return errNoWatcher(name)
 			}
 			if err := pause(ctx, ipPoll); err != nil {
 				return err
@@ -104,6 +104,10 @@ func (m *Manager) IP(ctx context.Context, name string, timeout time.Duration) (i
 		}
 	})
 	return ip, err
+}
+
+func errNoWatcher(name string) error {
+	return fault.Conflict.Errorf("the supervisor of vm %q, which learns its address, has died; `vm start` brings it back", name)
 }
 
 // greet does what follows a start and needs no lock: it waits for a login if asked to,
