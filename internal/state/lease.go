@@ -85,10 +85,10 @@ func (d Dir) readLeases() (held, dead []string, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if live {
-			held = append(held, strings.Fields(text)...)
-		} else {
+		if !live {
 			dead = append(dead, path)
+		} else if !strings.HasSuffix(entry, scratchSuffix) {
+			held = append(held, strings.Fields(text)...)
 		}
 	}
 	return held, dead, nil

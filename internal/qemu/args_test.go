@@ -1,0 +1,81 @@
+package qemu
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func plainMac() Spec {
+	return Spec{
+		Name: "mac", Accel: KVM, CPUs: 4, Memory: Memory{MiB: 8192}, IOUring: true,
+		Firmware: Drive{ID: "firmware", Files: []string{"/usr/share/OVMF/OVMF_CODE_4M.fd"}, Raw: true, ReadOnly: true},
+		NVRAM:    Drive{ID: "nvram", Files: []string{"layers/nvram.qcow2"}},
+		Disks: []Disk{
+			{Drive: Drive{ID: "loader", Files: []string{"machines/mac/boot.img"}, Raw: true}, Port: LoaderPort, BootIndex: 1},
+			{Drive: Drive{ID: "sata4", Files: []string{"layers/image.qcow2", "layers/top.qcow2"}}, Port: SystemPort, BootIndex: 2},
+		},
+		NIC: NIC{MAC: "02:00:00:00:00:01"}, SerialLog: "machines/mac/serial.log",
+	}
+}
+
+// The golden files are the hardware that is known to boot macOS. No test here can show
+// that a change to them still does.
+func TestArgsAreTheKnownGoodHardware(t *testing.T) {
+	for name, change := range map[string]func(*Spec){
+		"default": func(*Spec) {},
+		"tap": func(s *Spec) {
+			s.NIC.Tap, s.NIC.MTU, s.ExitOnReboot, s.Memory.Hugepages, s.SMC = true, 1450, true, true, true
+			s.VNCSocket, s.VNCAuth = "machines/mac/vnc.sock", true
+		},
+		"warm": func(s *Spec) {
+			s.NIC.Offline, s.TSCFrequency, s.Incoming, s.Memory.File = true, 2_400_000_000, true, "layers/a,b.ram"
+		},
+		"install": func(s *Spec) {
+			s.Accel, s.IOUring, s.Disks[1].SSD, s.SerialLog = TCG, false, true, "a,b=c/serial.log"
+			s.Disks = append(s.Disks, Disk{Drive: Drive{ID: "installer", Files: []string{"layers/iso.qcow2"}, ReadOnly: true}, CD: true, BootIndex: 3})
+		},
+	} {
+		spec := plainMac()
+		change(&spec)
+		got := strings.ReplaceAll(strings.Join(spec.Args(), " "), " -", "\n-") + "\n"
+		path := filepath.Join("testdata", name+".args")
+		if *update {
+			if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if want, err := os.ReadFile(path); err != nil || got != string(want) {
+			t.Errorf("the arguments differ from %s (%v):\n%s", path, err, got)
+		}
+	}
+}
+
+func TestSocketsCarryTheOddFactor(t *testing.T) {
+	for cpus, want := range map[int]string{
+		2: "2,sockets=1,cores=1,threads=2", 6: "6,sockets=3,cores=1,threads=2",
+		12: "12,sockets=3,cores=2,threads=2", 16: "16,sockets=1,cores=8,threads=2", 40: "40,sockets=5,cores=4,threads=2",
+	} {
+		spec := plainMac()
+		spec.CPUs = cpus
+		if args := spec.Args(); args[slices.Index(args, "-smp")+1] != want {
+			t.Errorf("%d CPUs: %q, want %q", cpus, args[slices.Index(args, "-smp")+1], want)
+		}
+	}
+}
+
+func TestLastWordsSkipNoiseAndRegisters(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "qemu.log")
+	log := "qemu: warning: TCG doesn't support requested feature: x\nKVM internal error. Suberror: 1\nemulation failure\nEAX=0 EBX=0\nCode=00\n"
+	if err := os.WriteFile(path, []byte(log), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := LastWords(path); got != "KVM internal error. Suberror: 1; emulation failure" {
+		t.Errorf("got %q", got)
+	}
+}
