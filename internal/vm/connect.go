@@ -75,6 +75,16 @@ func (m *Manager) DialGuest(ctx context.Context, name string, port uint16) (conn
 	return run.Net.Dial(ctx, netip.AddrPortFrom(ip, port))
 }
 
+// checkOnline spares a short visit its timeout where the guest cannot answer, as in the firmware.
+func (m *Manager) checkOnline(ctx context.Context, name string) error {
+	return m.withMonitor(ctx, name, func(monitor *qemu.Monitor) error {
+		if monitor.NICIdle(ctx) {
+			return errors.New("the guest has not started its network")
+		}
+		return nil
+	})
+}
+
 // OpenScreen returns a VNC connection to a running VM. It needs no open port, and asks for no password.
 func (m *Manager) OpenScreen(ctx context.Context, name string) (conn net.Conn, err error) {
 	err = m.withMonitor(ctx, name, func(monitor *qemu.Monitor) (err error) {

@@ -100,7 +100,11 @@ func (h *held) cover(ctx context.Context, frozen Disks) error {
 func (h *held) syncGuest(ctx context.Context) {
 	login, cancel := context.WithTimeout(ctx, syncLoginTimeout)
 	defer cancel()
-	client, err := h.m.Connect(login, h.Name, guest.Login{})
+	var client *guest.Client
+	err := h.m.checkOnline(login, h.Name)
+	if err == nil {
+		client, err = h.m.Connect(login, h.Name, guest.Login{})
+	}
 	if err == nil {
 		defer client.Close()
 		syncing, cancel := context.WithTimeout(ctx, syncTimeout)

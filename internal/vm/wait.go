@@ -116,11 +116,17 @@ func (m *Manager) greet(ctx context.Context, started Started, o StartOptions) (S
 	if !o.Wait && !started.resumed {
 		return started, nil
 	}
+	var client *guest.Client
+	var err error
 	timeout := refreshTimeout
 	if o.Wait {
 		timeout = cmp.Or(o.WaitTimeout, DefaultWaitTimeout)
+	} else {
+		err = m.checkOnline(ctx, started.Name)
 	}
-	client, err := m.awaitSSH(ctx, started.Name, guest.Login{}, timeout)
+	if err == nil {
+		client, err = m.awaitSSH(ctx, started.Name, guest.Login{}, timeout)
+	}
 	if err != nil && (o.Wait || ctx.Err() != nil) {
 		return Started{}, err
 	}
