@@ -1,12 +1,14 @@
 # docs/development.md describes the targets. Each installs what it lacks, and says so.
 SHELL := /bin/bash
 export PATH := $(shell scripts/tools-dir)/bin:$(PATH):/usr/sbin:/sbin
+# One set of flags everywhere, so that the targets share Go's build cache.
+export GOFLAGS += -trimpath -buildvcs=false
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION)'
+BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION)'
 BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 
-.PHONY: build cli run test test-macos bench bench-pull lint clean
+.PHONY: build cli run test test-macos bench bench-pull lint dist check-install clean
 
 build:
 	@scripts/install go
@@ -37,12 +39,20 @@ bench-pull:
 	@scripts/install go runtime bench
 	$(BENCH) -bench '^BenchmarkPull'
 
+lint: export CGO_ENABLED = 0
 lint:
 	@scripts/install go lint
 	@unformatted=$$(gofumpt -l .) && [[ ! $$unformatted ]] || { echo "run gofumpt -w on:" $$unformatted; exit 1; }
 	go vet ./...
 	GOOS=linux golangci-lint run
 	GOOS=darwin golangci-lint run
+
+dist: build
+	scripts/dist '$(VERSION)'
+
+check-install: dist
+	@scripts/install standin fresh
+	scripts/check-install
 
 clean:
 	rm -rf bin dist

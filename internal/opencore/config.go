@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cocoon-macos/internal/fault"
@@ -27,11 +25,13 @@ const (
 	appleVendorGUID = "4D1EDE05-38C7-4A6A-9CC6-4BCCA8B38C14"
 	// The kernel's whole command line ends at 1024 bytes.
 	maxBootArgs = 768
+	// resolutions are OVMF's modes that fit the display's 16 MiB. OpenCore silently ignores any other.
+	resolutions = "640x480 800x480 800x600 832x624 960x640 1024x600 1024x768 1152x864 1152x870 1280x720 1280x760 1280x768 " +
+		"1280x800 1280x960 1280x1024 1360x768 1366x768 1400x1050 1440x900 1600x900 1600x1200 1680x1050 " +
+		"1920x1080 1920x1200 1920x1440 2000x2000 2048x1536 2048x2048 2560x1440 2560x1600"
 )
 
 var errMissing = errors.New("is missing from the state directory")
-
-var resolutionPattern = regexp.MustCompile(`^\s*([1-9]\d{2,3}) ?[xX×] ?([1-9]\d{2,3})\s*$`)
 
 // Check validates BootArgs and Resolution.
 func (b Boot) Check() error {
@@ -53,14 +53,11 @@ func (b Boot) resolution() (string, error) {
 	if b.Resolution == "" {
 		return "", nil
 	}
-	if m := resolutionPattern.FindStringSubmatch(b.Resolution); m != nil {
-		width, _ := strconv.Atoi(m[1])
-		height, _ := strconv.Atoi(m[2])
-		if width >= 640 && height >= 480 && width <= 7680 && height <= 4320 {
-			return m[1] + "x" + m[2], nil
-		}
+	wanted := strings.NewReplacer(" ", "", "X", "x", "×", "x").Replace(strings.TrimSpace(b.Resolution))
+	if !slices.Contains(strings.Fields(resolutions), wanted) {
+		return "", fault.Invalid.Errorf("the firmware has no resolution %q; choose one of %s", b.Resolution, resolutions)
 	}
-	return "", fault.Invalid.Errorf("%q is not a resolution; write it like 1920x1080, from 640x480 to 7680x4320", b.Resolution)
+	return wanted, nil
 }
 
 // apply changes a loader's configuration for this start.

@@ -93,8 +93,8 @@ func TestBootCheck(t *testing.T) {
 		{BootArgs: "a\x00"}:                   "ASCII",
 		{BootArgs: strings.Repeat("x", 2000)}: "768",
 		{Resolution: "1920"}:                  "1920x1080",
-		{Resolution: "320x200"}:               "640x480",
-		{Resolution: "9999x9999"}:             "7680x4320",
+		{Resolution: "1234x777"}:              "640x480",
+		{Resolution: "3840x2160"}:             "2560x1600",
 	} {
 		wantError(t, boot.Check(), fault.Invalid, words)
 	}

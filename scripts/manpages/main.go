@@ -1,0 +1,24 @@
+// Command manpages writes a manual page for each command. It is not shipped.
+package main
+
+import (
+	"log"
+	"os"
+
+	"github.com/spf13/cobra/doc"
+
+	"cocoon-macos/internal/cli"
+)
+
+func main() {
+	if len(os.Args) != 3 {
+		log.Fatal("usage: manpages FOLDER VERSION")
+	}
+	root := cli.Root()
+	root.DisableAutoGenTag = true
+	root.InitDefaultCompletionCmd()
+	header := &doc.GenManHeader{Section: "1", Source: "cocoon-macos " + os.Args[2], Manual: "cocoon-macos manual"}
+	if err := doc.GenManTree(root, header, os.Args[1]); err != nil {
+		log.Fatal(err)
+	}
+}

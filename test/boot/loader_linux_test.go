@@ -1,0 +1,90 @@
+package boot
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"cocoon-macos/internal/host"
+	"cocoon-macos/test/harness"
+)
+
+// mockLoader returns an EFI folder that has the shape of OpenCore's, and does not boot.
+func mockLoader(t *testing.T, build string) string {
+	folder := t.TempDir()
+	config := harness.Must[[]byte](t)(os.ReadFile(filepath.Join(harness.Root(t), "internal/opencore/testdata/config.plist")))
+	for name, content := range map[string]string{"BOOT/BOOTx64.efi": build, "OC/OpenCore.efi": build, "OC/config.plist": string(config)} {
+		harness.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o755))
+		harness.Check(t, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o644))
+	}
+	return folder
+}
+
+// doctor returns the checks by name, and holds that the exit code and the remedies fit them.
+func doctor(h *harness.Host) map[string]host.Check {
+	result := h.Run("doctor", "-o", "json")
+	var list []host.Check
+	harness.Check(h.TB, json.Unmarshal([]byte(result.Stdout), &list))
+	checks, code := map[string]host.Check{}, 0
+	for _, check := range list {
+		if checks[check.Name] = check; check.Status == host.Fail {
+			code = 1
+		}
+		if (check.Status == host.OK) != (check.Remedy == "") {
+			h.TB.Errorf("the remedy does not fit: %+v", check)
+		}
+	}
+	if result.Code != code {
+		h.TB.Errorf("doctor exited with %d for %+v", result.Code, list)
+	}
+	return checks
+}
+
+func TestDoctor(t *testing.T) {
+	h := harness.New(t)
+	checks := doctor(h)
+	for name, status := range map[string]host.Status{"qemu": host.OK, "ovmf": host.OK, "mtools": host.OK, "opencore": host.Warn} {
+		if checks[name].Status != status {
+			t.Errorf("%s: got %+v, want %s", name, checks[name], status)
+		}
+	}
+	if (checks["kvm"].Status == host.OK) != (host.KVM() == nil) {
+		t.Errorf("doctor says %+v, and a start would find %v", checks["kvm"], host.KVM())
+	}
+	if result := h.With("PATH=").Says(1, "qemu, qemu-img, mtools", "doctor"); !strings.Contains(result.Stdout, "apt-get install qemu-system-x86") {
+		t.Errorf("no remedy in:\n%s", result.Stdout)
+	}
+	if _, err := os.Stat(h.Dir); err == nil {
+		t.Error("doctor made the state directory")
+	}
+}
+
+func TestAVMKeepsItsLoader(t *testing.T) {
+	h := harness.New(t).With("COCOON_MACOS_OPENCORE=")
+	h.Says(3, "does not exist", "firmware", "install", "--from", filepath.Join(t.TempDir(), "gone.iso"))
+	h.Says(2, "no EFI folder", "firmware", "install", "--from", t.TempDir())
+	source := mockLoader(t, "first")
+	first := h.OK("firmware", "install", "--from", source)
+	if check := doctor(h)["opencore"]; check.Status != host.OK || check.Detail != source {
+		t.Errorf("got %+v", check)
+	}
+	h.OK(harness.Small("create", "mac", harness.BlankDisk(t))...)
+
+	harness.Check(t, os.RemoveAll(source))
+	second := h.OK("firmware", "install", "--from", mockLoader(t, "second"))
+	h.OK("gc")
+	h.OK("vm", "start", "mac", "--boot-args", "-v")
+	volume := filepath.Join(h.Dir, "machines", "mac", "boot.img") + "@@1M"
+	config := harness.Tool(t, "mtype", "-i", volume, "::EFI/OC/config.plist")
+	if build := harness.Tool(t, "mtype", "-i", volume, "::EFI/OC/OpenCore.efi"); build != "first" ||
+		!strings.Contains(config, h.Inspect("mac").SMBIOS.Serial) || !strings.Contains(config, "keepsyms=1 -v") {
+		t.Errorf("the boot disk has the %s build, with\n%s", build, config)
+	}
+
+	h.OK("vm", "rm", "mac")
+	if swept := h.OK("gc"); !strings.Contains(swept, first) || strings.Contains(swept, second) {
+		t.Errorf("gc should remove %s alone:\n%s", first, swept)
+	}
+}
