@@ -19,8 +19,14 @@ import (
 
 // Pull stores the image at a reference or a URL under that name. A stored name costs no request unless opts.Force.
 func (s *Store) Pull(ctx context.Context, source string, opts PullOptions) (Image, error) {
-	if _, err := s.newPuller(source, opts); err != nil { // before the state directory is made
+	// Bad input is refused before the state directory is made.
+	if _, err := s.newPuller(source, opts); err != nil {
 		return Image{}, err
+	}
+	if ref, err := registry.ParseReference(source); err == nil && ref.Host == "" {
+		if _, err := s.Get(source); opts.Force || fault.KindOf(err) == fault.NotFound {
+			return Image{}, fmt.Errorf("cannot pull %s: %w", ref, errNoRegistry(ref))
+		}
 	}
 	w, err := s.layers.Begin()
 	if err != nil {

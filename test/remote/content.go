@@ -71,18 +71,40 @@ func (s *Server) Artifact(tag string, layers ...v1.Descriptor) v1.Descriptor {
 
 // Disk serves the file at path as the one layer of an artifact, and returns its reference and the file's digest.
 func (s *Server) Disk(tag, path string) (ref string, d digest.Digest) {
+	return s.LongDisk(tag, path, 1)
+}
+
+// LongDisk is Disk for the file written several times in a row. As a qcow2 it is as valid, and it takes no more room.
+func (s *Server) LongDisk(tag, path string, times int64) (ref string, d digest.Digest) {
 	file, err := os.Open(path)
 	s.must(err)
 	s.tb.Cleanup(func() { _ = file.Close() })
-	digester := digest.SHA256.Digester()
-	size, err := io.Copy(digester.Hash(), file)
+	info, err := file.Stat()
 	s.must(err)
-	d = digester.Digest()
-	s.store(blobs+d.String(), file, size, d)
+	data, size := loop{file, info.Size()}, times*info.Size()
+	d, err = digest.FromReader(io.NewSectionReader(data, 0, size))
+	s.must(err)
+	s.store(blobs+d.String(), data, size, d)
 	s.Artifact(tag, v1.Descriptor{
 		MediaType: "application/octet-stream", Digest: d, Size: size, Annotations: map[string]string{v1.AnnotationTitle: "disk.qcow2"},
 	})
 	return s.Ref(tag), d
+}
+
+// loop is a file that begins again at its end.
+type loop struct {
+	file *os.File
+	size int64
+}
+
+func (l loop) ReadAt(p []byte, offset int64) (n int, err error) {
+	for n < len(p) && err == nil {
+		var got int
+		at := (offset + int64(n)) % l.size
+		got, err = l.file.ReadAt(p[n:][:min(int64(len(p)-n), l.size-at)], at)
+		n += got
+	}
+	return n, err
 }
 
 // Ref returns a reference to a tag.

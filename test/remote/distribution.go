@@ -25,8 +25,8 @@ storage: {filesystem: {rootdirectory: data}}
 http: {net: unix, addr: registry.sock, secret: test}
 `
 
-// Need returns the path of a program that tests compare with, or skips the test.
-func Need(tb testing.TB, program string) string {
+// need returns the path of a program, or skips the test.
+func need(tb testing.TB, program string) string {
 	tb.Helper()
 	path, err := exec.LookPath(program)
 	if err != nil {
@@ -64,7 +64,7 @@ func Distribution(tb testing.TB, opts Options) *Server {
 }
 
 func (s *Server) startDistribution(folder string) (ended <-chan struct{}) {
-	cmd := exec.CommandContext(s.tb.Context(), Need(s.tb, "docker-registry"), "serve", "config.yml")
+	cmd := exec.CommandContext(s.tb.Context(), need(s.tb, "docker-registry"), "serve", "config.yml")
 	cmd.Dir = folder
 	done := make(chan struct{})
 	go func() {
