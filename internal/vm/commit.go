@@ -36,10 +36,11 @@ func (m *Manager) Export(ctx context.Context, name, ref, localName string, o ima
 		return "", err
 	}
 	err = m.withSystemDisk(ctx, name, func(work *layer.Work, disk Disk) error {
-		if err := disk.addTop(work); err != nil { // only a top is sure to have the disk's size
+		top, err := work.Overlay(disk.Layers.Top(), disk.Size) // the disk may have grown past its layers
+		if err != nil {
 			return err
 		}
-		pushed, err = m.Images.Export(ctx, work, disk.Layers, ref, localName, o)
+		pushed, err = m.Images.Export(ctx, work, disk.Layers.With(top), ref, localName, o)
 		return err
 	})
 	return pushed, err
@@ -55,15 +56,18 @@ func (m *Manager) withSystemDisk(ctx context.Context, name string, use func(*lay
 	if h.running() || h.Saved != nil {
 		slog.Warn(fmt.Sprintf("vm %q is not shut down, so its disk is taken by a live snapshot; a stopped VM gives a cleaner image", name))
 	}
-	frozen, err := h.freeze(ctx)
-	if err != nil {
-		return err
-	}
 	work, err := m.Layers.Begin()
 	if err != nil {
 		return err
 	}
 	defer work.End()
+	if !h.running() && h.Disks.depth() >= layer.MaxDepth { // no room for a new top, so the VM stays held
+		return use(work, h.Disks[systemIndex])
+	}
+	frozen, err := h.freeze(ctx)
+	if err != nil {
+		return err
+	}
 	if err := work.Keep(frozen[systemIndex].Layers...); err != nil {
 		return err
 	}

@@ -51,6 +51,13 @@ func (d Disks) Files() (files []layer.Name) {
 	return files
 }
 
+func (d Disks) depth() (deepest int) {
+	for _, disk := range d {
+		deepest = max(deepest, len(disk.Layers))
+	}
+	return deepest
+}
+
 func (d Disks) wellFormed() bool {
 	return len(d) >= firstDataIndex && d[nvramIndex].Port == nvramPort && d[systemIndex].Port == qemu.SystemPort &&
 		!slices.ContainsFunc(d, func(disk Disk) bool { return disk.Size <= 0 || disk.Size > layer.MaxSize })

@@ -117,11 +117,7 @@ func (h *held) syncGuest(ctx context.Context) {
 }
 
 func (h *held) warnIfDeep() {
-	depth := 0
-	for _, disk := range h.Disks {
-		depth = max(depth, len(disk.Layers))
-	}
-	if depth >= layer.WarnDepth {
+	if depth := h.Disks.depth(); depth >= layer.WarnDepth {
 		slog.Warn(fmt.Sprintf("vm %q has a disk of %d layers, which slows it (the limit is %d); %s", h.Name, depth, layer.MaxDepth, depthRemedy))
 	}
 }

@@ -1,0 +1,189 @@
+package suspend
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"cocoon-macos/internal/gc"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/supervisor"
+	"cocoon-macos/internal/vm"
+	"cocoon-macos/test/harness"
+)
+
+func record(h *harness.Host, name string) (vm.Record, func(vm.Record)) {
+	dir := harness.Must[state.Dir](h.TB)(state.Open(h.Dir))
+	path := dir.Machine(name).Path(state.Record)
+	return harness.Must[vm.Record](h.TB)(state.ReadRecord[vm.Record](path, 1)), func(r vm.Record) { harness.Check(h.TB, state.WriteRecord(dir, path, r)) }
+}
+
+func wantState(h *harness.Host, name string, want vm.State) {
+	h.TB.Helper()
+	if got := h.Inspect(name).State; got != want {
+		h.TB.Fatalf("vm %q is %s, want %s", name, got, want)
+	}
+}
+
+// The subtests share one boot. /run is in the guest's RAM, and the home directory on its disk.
+func TestSuspendAndWarmClones(t *testing.T) {
+	h := harness.New(t)
+	h.Boot("mac", "--suspendable", "--memory", "2G", "--ssh-user", "admin", "--ssh-password", "admin")
+	const look = `cat /run/note file; kill -0 "$(cat pid)" && echo alive`
+	h.Shell("mac", "echo ram | sudo tee /run/note; echo disk >file; sleep 86400 >/dev/null 2>&1 </dev/null & echo $! >pid")
+	// A plain file in the device's place shows what a resume feeds it.
+	h.Shell("mac", "sudo sh -c 'mv /dev/random /dev/random.real; : >/dev/random; date -u 010100002001.00'")
+	sees := func(h *harness.Host, name, want string) {
+		h.TB.Helper()
+		if got := h.Shell(name, look); got != want+"\nalive" {
+			h.TB.Errorf("vm %q has %q, want %q and its process alive", name, got, want)
+		}
+	}
+	entropy := func(h *harness.Host, name string) string { return h.Shell(name, "wc -c </dev/random; md5sum </dev/random") }
+
+	h.Prints("mac", "vm", "suspend", "mac")
+	if info := h.Inspect("mac"); info.State != vm.Suspended || info.PID != 0 || info.LastExit.Reason != supervisor.Suspended || len(h.Processes()) > 0 {
+		t.Fatalf("after the suspend: %+v, with processes %v", info, h.Processes())
+	}
+	h.Prints("mac", "vm", "suspend", "mac")
+
+	t.Run("a mismatch is refused", func(t *testing.T) { refusesMismatches(h.In(t)) })
+
+	t.Run("old RAM never meets a changed disk", func(t *testing.T) {
+		h := h.In(t)
+		h.OK("vm", "snapshot", "mac", "--tag", "s")
+		h.OK("vm", "commit", "mac", "kept:1")
+		h.OK("vm", "clone", "mac", "--name", "cold")
+		wantState(h, "cold", vm.Stopped)
+		h.OK("vm", "rm", "cold")
+		for _, line := range []string{"restore mac", "compact mac", "set mac --cpus 4", "set mac --storage 3G", "set mac --ssd"} {
+			h.Says(4, "is suspended", append([]string{"vm"}, strings.Fields(line)...)...)
+		}
+		h.Says(0, "keeps its RAM", "vm", "stop", "mac")
+		h.OK("gc")
+		h.OK("verify")
+		wantState(h, "mac", vm.Suspended)
+	})
+
+	t.Run("a resume sets the clock and feeds entropy", func(t *testing.T) {
+		h := h.In(t)
+		before := time.Now().Add(-time.Minute).Unix()
+		h.OK("vm", "start", "--wait", "mac")
+		sees(h, "mac", "ram\ndisk")
+		if clock, _ := strconv.ParseInt(h.Shell("mac", "date +%s"), 10, 64); clock < before || !strings.HasPrefix(entropy(h, "mac"), "64\n") {
+			t.Errorf("the guest's clock is %s, and it was fed %q", time.Unix(clock, 0), entropy(h, "mac"))
+		}
+		if saved := slices.ContainsFunc(h.Files("layers"), func(name string) bool { return !strings.HasSuffix(name, ".qcow2") }); saved {
+			t.Errorf("saved RAM outlives the resume: %q", h.Files("layers"))
+		}
+		h.OK("vm", "suspend", "mac")
+	})
+
+	t.Run("warm clones differ in nothing that the guest knows", func(t *testing.T) {
+		for _, flags := range []string{"--cpus 4", "--memory 1G", "--storage 3G", "--data-disk size=1G", "--model MacPro7,1", "--tag s", "--net bridge --bridge br0"} {
+			h.In(t).Says(2, "warm", append([]string{"vm", "clone", "--warm", "mac"}, strings.Fields(flags)...)...)
+		}
+	})
+
+	t.Run("warm clones share, and never see each other's writes", func(t *testing.T) {
+		h := h.In(t)
+		h.Says(0, "preparing the RAM", "vm", "clone", "--warm", "mac", "--name", "a", "--wait")
+		h.Prints("b", "vm", "clone", "--warm", "mac", "--name", "b")
+		wantState(h, "b", vm.Suspended)
+		saved, _ := record(h, "b")
+		ram := filepath.Join(h.Dir, "layers", string(saved.Saved.RAM))
+		stamp := harness.Must[os.FileInfo](t)(os.Stat(ram)).ModTime()
+		usage := harness.JSON[gc.Usage](h, "df", "-o", "json").Items
+		use := usage[slices.IndexFunc(usage, func(u gc.Use) bool { return u.Kind == gc.KindRAM })]
+		if use.Size < 20*size.MiB || use.Size > 512*size.MiB || use.Frees != 0 {
+			t.Errorf("df on 2 GiB of RAM, mostly untouched and held by two VMs: %+v", use)
+		}
+		if h.Inspect("a").SMBIOS != h.Inspect("mac").SMBIOS {
+			t.Error("a warm clone has another identity")
+		}
+
+		h.Shell("a", "echo a-ram | sudo tee /run/note; echo a-disk >file; sync")
+		h.Prints("ram\ndisk", "vm", "clone", "--warm", "--rm", "mac", "--", "cat", "/run/note", "file")
+		h.OK("vm", "start", "--wait", "mac")
+		sees(h, "mac", "ram\ndisk")
+		h.Shell("mac", "echo mac-ram | sudo tee /run/note; echo mac-disk >file; sync")
+		if now := harness.Must[os.FileInfo](t)(os.Stat(ram)).ModTime(); !now.Equal(stamp) {
+			t.Error("a running VM writes to the saved RAM")
+		}
+		h.OK("vm", "rm", "mac")
+		h.OK("gc")
+		h.OK("vm", "start", "--wait", "b")
+		sees(h, "b", "ram\ndisk")
+		sees(h, "a", "a-ram\na-disk")
+		if entropy(h, "a") == entropy(h, "b") {
+			t.Error("two clones were fed the same entropy")
+		}
+
+		// A warm clone can be a source in its turn.
+		h.OK("vm", "suspend", "a", "b")
+		h.Prints("a-ram\na-disk", "vm", "clone", "--warm", "--rm", "a", "--", "cat", "/run/note", "file")
+	})
+
+	t.Run("forcing discards the RAM", func(t *testing.T) {
+		h := h.In(t)
+		h.OK("vm", "stop", "--force", "a")
+		h.OK("vm", "snapshot", "b")
+		h.OK("vm", "restore", "--force", "b")
+		wantState(h, "a", vm.Stopped)
+		wantState(h, "b", vm.Stopped)
+		if usage := h.OK("df"); strings.Contains(usage, "\nram") {
+			t.Errorf("df:\n%s", usage)
+		}
+		h.OK("vm", "rm", "a", "b")
+		h.NoVMLeft()
+	})
+}
+
+// refusesMismatches plays a changed host by changing what the saved state says of the old one.
+func refusesMismatches(h *harness.Host) {
+	for words, change := range map[string]func(*vm.Saved){
+		"suspended by QEMU 6.0.0":    func(s *vm.Saved) { s.QEMU.Version = "6.0.0" },
+		"(pc-q35-2.4-machine)":       func(s *vm.Saved) { s.QEMU.Machine = "pc-q35-2.4-machine" },
+		"suspended under kvm":        func(s *vm.Saved) { s.Boot.Accel = "kvm" },
+		"another CPU model":          func(s *vm.Saved) { s.Boot.CPU = "Penryn" },
+		"TSC rate of 3000000000 Hz":  func(s *vm.Saved) { s.Boot.TSCFrequency = 3e9 },
+		"firmware (OVMF) has change": func(s *vm.Saved) { s.Boot.Firmware = "sha256:0" },
+		"loader has changed":         func(s *vm.Saved) { s.Boot.Loader = "other" },
+		"disks have changed":         func(s *vm.Saved) { s.Disks[1].Layers = s.Disks[1].Layers[:1] },
+		"missing or cut short":       func(s *vm.Saved) { s.Stream = "0000000000000000.stream" },
+		"QEMU could not load it":     func(s *vm.Saved) { s.Stream = s.Disks[0].Layers[0] },
+	} {
+		good, store := record(h, "mac")
+		bad, _ := record(h, "mac")
+		change(bad.Saved)
+		store(bad)
+		if said := h.Says(4, words, "vm", "start", "mac").Stderr; !strings.Contains(said, "`vm stop --force mac` discards its RAM") {
+			h.TB.Errorf("no way to boot cold in %q", said)
+		}
+		wantState(h, "mac", vm.Suspended)
+		store(good)
+	}
+}
+
+func TestSuspendNeedsARunningSuspendableVM(t *testing.T) {
+	h := harness.New(t)
+	h.OK(harness.Small("run", "mac", harness.BlankDisk(t))...)
+	h.Says(4, "not made with --suspendable", "vm", "suspend", "mac")
+	h.OK("vm", "stop", "--force", "mac")
+	h.OK("vm", "set", "mac", "--suspendable")
+	h.Says(4, "is not running", "vm", "suspend", "mac")
+
+	// A write behind the tool's back is caught too, once the disks are frozen.
+	h.OK("vm", "start", "mac")
+	h.OK("vm", "suspend", "mac")
+	harness.Tool(t, "qemu-io", "-f", "qcow2", "-c", "write 0 4k", h.Inspect("mac").Disk)
+	h.Says(4, "its disks have changed", "vm", "start", "mac")
+	h.Says(4, "its disks have changed", "vm", "clone", "--warm", "mac")
+	h.OK("vm", "stop", "--force", "mac")
+	h.OK("vm", "start", "mac")
+}
