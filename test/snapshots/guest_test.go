@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,19 +15,25 @@ import (
 	"cocoon-macos/test/remote"
 )
 
+// diskOf is shell for the guest's disk of this size. Linux names disks in the order in which they answer.
+func diskOf(bytes int64) string {
+	return fmt.Sprintf("/dev/$(grep -lx %d /sys/block/sd*/size | cut -d/ -f4)", bytes/512)
+}
+
 // No line here syncs: the verbs must ask the guest to.
 func TestAFileTravelsFromARunningGuestToAnotherHost(t *testing.T) {
 	t.Parallel()
 	h, ref := harness.New(t), remote.Distribution(t, remote.Options{}).Ref("golden")
+	data := diskOf(16 * size.MiB)
 	h.Boot("source", "--data-disk", "size=16M", "--ssh-port", strconv.Itoa(harness.FreePort(t)), "--ssh-user", "admin", "--ssh-password", "admin")
-	h.Shell("source", "echo first >file; echo data | sudo dd of=/dev/sdb")
+	h.Shell("source", "echo first >file; echo data | sudo dd of="+data)
 	h.Prints("one", "vm", "snapshot", "source", "--tag", "one")
 	h.Shell("source", "echo second >file")
 
 	h.Prints("copy", "vm", "clone", "source", "--name", "copy", "--start")
-	h.Shell("source", "echo third >file; echo more | sudo dd of=/dev/sdb")
+	h.Shell("source", "echo third >file; echo more | sudo dd of="+data)
 	h.OK("vm", "wait", "copy")
-	if got := h.Shell("copy", "cat file; sudo head -c 4 /dev/sdb"); got != "second\ndata" {
+	if got := h.Shell("copy", "cat file; sudo head -c 4 "+data); got != "second\ndata" {
 		t.Errorf("the clone has %q", got)
 	}
 	source, clone := h.Inspect("source"), h.Inspect("copy")
@@ -38,7 +45,7 @@ func TestAFileTravelsFromARunningGuestToAnotherHost(t *testing.T) {
 	h.Says(4, "pass --force", "vm", "restore", "source", "--tag", "one")
 	h.Prints("one", "vm", "restore", "source", "--tag", "one", "--force")
 	h.OK("vm", "wait", "source")
-	if got, tags := h.Shell("source", "cat file; sudo head -c 4 /dev/sdb"), h.Inspect("source").Snapshots; got != "first\ndata" || len(tags) != 2 {
+	if got, tags := h.Shell("source", "cat file; sudo head -c 4 "+data), h.Inspect("source").Snapshots; got != "first\ndata" || len(tags) != 2 {
 		t.Errorf("after the restore the source has %q and the snapshots %q", got, tags)
 	}
 	h.OK("verify")
@@ -99,7 +106,7 @@ func TestInstallingOnAnEmptyDisk(t *testing.T) {
 	if info := h.Inspect("mac"); info.State != vm.Running || info.Image != "" || info.Storage != size.GiB {
 		t.Errorf("%+v", info)
 	}
-	h.OK("vm", "exec", "--sudo", "mac", "--", "sh", "-c", "echo installed | dd of=/dev/sdb")
+	h.OK("vm", "exec", "--sudo", "mac", "--", "sh", "-c", "echo installed | dd of="+diskOf(size.GiB))
 	h.OK("vm", "commit", "mac", "new:1")
 	flat := filepath.Join(t.TempDir(), "flat")
 	h.OK("image", "save", "new:1", flat+".qcow2")

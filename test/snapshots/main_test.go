@@ -2,9 +2,13 @@
 package snapshots
 
 import (
+	"log/slog"
 	"testing"
 
 	"cocoon-macos/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // some tests call the verbs in process
+	harness.Main(m)
+}

@@ -47,6 +47,7 @@ type world struct {
 	images   map[string]disk
 	history  []string
 	serial   int
+	merges   int
 }
 
 func TestRandomVerbsAgreeWithAModel(t *testing.T) {
@@ -55,16 +56,23 @@ func TestRandomVerbsAgreeWithAModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			verbs := slices.Concat(
-				slices.Repeat([]func(string){w.write}, 7),
-				slices.Repeat([]func(string){w.snapshot, w.compact}, 3),
-				slices.Repeat([]func(string){w.restore, w.clone, w.deleteSnapshot}, 2),
+				slices.Repeat([]func(string){w.snapshot, w.deleteSnapshot}, 6),
+				slices.Repeat([]func(string){w.compact}, 4),
+				slices.Repeat([]func(string){w.restore, w.clone}, 2),
 				[]func(string){w.commit, w.create, w.remove, w.removeImage, w.grow, w.collect},
 			)
 			for range 70 {
 				if len(w.machines) == 0 {
 					w.create("")
 				}
-				verbs[w.IntN(len(verbs))](pick(w, w.machines))
+				name := pick(w, w.machines)
+				for range w.IntN(3) {
+					w.write(name)
+				}
+				verbs[w.IntN(len(verbs))](name)
+			}
+			if w.merges < 3 {
+				t.Errorf("only %d compactions merged anything, which proves little", w.merges)
 			}
 			w.compareEverything()
 		})
@@ -202,7 +210,11 @@ func (w *world) commit(name string) {
 
 func (w *world) compact(name string) {
 	w.note("compact", name)
+	before, _ := w.m.Layers.List()
 	w.check(w.m.Compact(w.Context(), name))
+	if after, _ := w.m.Layers.List(); len(after) < len(before) {
+		w.merges++
+	}
 	w.compare(name)
 }
 
