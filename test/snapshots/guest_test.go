@@ -70,7 +70,7 @@ func TestTrimmedFilesAndInstallMedia(t *testing.T) {
 	h, dir := harness.New(t), t.TempDir()
 	iso := filepath.Join(t.TempDir(), "install.iso")
 	harness.Check(t, os.WriteFile(filepath.Join(dir, "readme"), []byte("hello"), 0o600))
-	harness.Tool(t, remote.Need(t, "xorriso"), "-as", "mkisofs", "-V", "MEDIA", "-o", iso, dir)
+	harness.Tool(t, "xorriso", "-as", "mkisofs", "-V", "MEDIA", "-o", iso, dir)
 	h.OK("image", "import", harness.Standin(t), "base:1")
 	h.OK(harness.Small("run", "mac", "base:1", "--wait", "--ssd", "--installer", iso, "--storage", "3G", "--ssh-user", "admin", "--ssh-password", "admin")...)
 	harness.Check(t, os.Remove(iso))
