@@ -11,7 +11,7 @@ BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 .PHONY: build cli run test test-macos bench bench-pull lint dist check-install clean
 
 build:
-	@scripts/install go
+	@scripts/install go console
 	$(BUILD) -o bin/ ./cmd/...
 
 cli:
@@ -23,7 +23,7 @@ run: cli
 	@scripts/run
 
 test:
-	@scripts/install go runtime standin test
+	@scripts/install go runtime standin test console browser
 	@test/standin/build.sh >/dev/null
 	go test -timeout 20m $(TESTFLAGS) ./...
 
@@ -55,4 +55,4 @@ check-install: dist
 	scripts/check-install
 
 clean:
-	rm -rf bin dist
+	rm -rf bin dist internal/api/console/static/novnc

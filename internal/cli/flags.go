@@ -64,15 +64,9 @@ func (t *timeout) String() string {
 }
 
 func (t *timeout) Set(text string) error {
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 {
-		return errors.New("write a time above zero, such as 90s or 10m")
-	}
+	d, err := vm.ParseTimeout(text)
 	*t = timeout(d)
-	return nil
+	return err
 }
 
 func timeoutFlag(flags *pflag.FlagSet, target *time.Duration, name string, preset time.Duration, usage string) {

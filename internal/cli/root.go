@@ -54,7 +54,7 @@ func (a *app) root() *cobra.Command {
 	root := group(
 		"cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore",
 		a.vmCommand(), a.imageCommand(), a.loginCommand(), a.logoutCommand(),
-		a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.doctorCommand(), a.firmwareCommand(), a.versionCommand(),
+		a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.doctorCommand(), a.firmwareCommand(), a.serveCommand(), a.versionCommand(),
 	)
 	root.AddCommand(a.backgroundCommands()...)
 	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true

@@ -45,18 +45,8 @@ func addAccelFlag(flags *pflag.FlagSet, accel *vm.Accel) {
 
 func (f *changeFlags) changes() (c vm.Changes, err error) {
 	c = f.Changes
-	if f.publish != nil {
-		c.Publish = &[]network.Port{}
-	}
-	for _, text := range f.publish {
-		if text == vm.None {
-			continue
-		}
-		port, err := network.ParsePublish(text)
-		if err != nil {
-			return c, err
-		}
-		*c.Publish = append(*c.Publish, port)
+	if c.Publish, err = vm.ParsePublished(f.publish); err != nil {
+		return c, err
 	}
 	c.Login, err = f.login.given()
 	return c, err
@@ -107,14 +97,8 @@ func (f *createFlags) options() (vm.CreateOptions, error) {
 		net.Mode = cmp.Or(net.Mode, network.User)
 		s.Net = &net
 	}
-	for _, text := range f.dataDisks {
-		disk, err := vm.ParseDataDisk(text)
-		if err != nil {
-			return vm.CreateOptions{}, err
-		}
-		s.DataDisks = append(s.DataDisks, disk)
-	}
-	return vm.CreateOptions{Name: f.name, Settings: s}, nil
+	s.DataDisks, err = vm.ParseDataDisks(f.dataDisks)
+	return vm.CreateOptions{Name: f.name, Settings: s}, err
 }
 
 // fromEnvironment fills in the flags that were left out.

@@ -100,6 +100,6 @@ func (a *app) ipCommand() *cobra.Command {
 		ip, err := m.IP(ctx, args[0], timeout)
 		return a.done(ip.String(), err)
 	})
-	timeoutFlag(cmd.Flags(), &timeout, "timeout", 2*time.Minute, "how long to wait for the guest to take one")
+	timeoutFlag(cmd.Flags(), &timeout, "timeout", vm.DefaultIPTimeout, "how long to wait for the guest to take one")
 	return cmd
 }

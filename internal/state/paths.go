@@ -8,6 +8,9 @@ func (d Dir) Root() string { return d.root }
 // FormatFile holds the layout's version.
 func (d Dir) FormatFile() string { return filepath.Join(d.root, "format") }
 
+// APIToken holds the bearer token of `serve`.
+func (d Dir) APIToken() string { return filepath.Join(d.root, "api-token") }
+
 // Layers holds disk layers and saved RAM.
 func (d Dir) Layers() string { return filepath.Join(d.root, "layers") }
 

@@ -7,6 +7,9 @@ import (
 	"image/png"
 	"time"
 
+	"golang.org/x/image/draw"
+
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
@@ -22,9 +25,22 @@ func (m *Manager) screen(ctx context.Context, name string) (picture image.Image,
 
 // Screenshot returns a PNG of a running VM's screen.
 func (m *Manager) Screenshot(ctx context.Context, name string) ([]byte, error) {
+	return m.Thumbnail(ctx, name, 0)
+}
+
+// Thumbnail is Screenshot, scaled down to at most width pixels across unless that is 0.
+func (m *Manager) Thumbnail(ctx context.Context, name string, width int) ([]byte, error) {
+	if width < 0 {
+		return nil, fault.Invalid.Errorf("the width cannot be negative")
+	}
 	picture, err := m.screen(ctx, name)
 	if err != nil {
 		return nil, err
+	}
+	if full := picture.Bounds(); width > 0 && width < full.Dx() {
+		small := image.NewRGBA(image.Rect(0, 0, width, max(1, full.Dy()*width/full.Dx())))
+		draw.BiLinear.Scale(small, small.Bounds(), picture, full, draw.Src, nil)
+		picture = small
 	}
 	var encoded bytes.Buffer
 	err = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&encoded, picture)

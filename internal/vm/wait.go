@@ -23,6 +23,9 @@ const (
 	ForStopped Condition = "stopped"
 )
 
+// DefaultIPTimeout is how long a guest gets to take an address, unless the caller says.
+const DefaultIPTimeout = 2 * time.Minute
+
 const (
 	ipPoll = 50 * time.Millisecond
 	// refreshTimeout bounds the visit to a resumed guest when nobody asked to wait.

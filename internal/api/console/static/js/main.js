@@ -1,0 +1,100 @@
+// Chooses the page, and keeps the frame around it.
+
+import { call, session } from './api.js';
+import { button, fill, h, iconButton, notice } from './dom.js';
+import { sentence } from './format.js';
+import { imagesPage } from './images.js';
+import { withMenu } from './menu.js';
+import { followLink, signInPage } from './signin.js';
+import { follow, store, unfollow } from './store.js';
+import { vmPage } from './vm.js';
+import { vmsPage } from './vms.js';
+
+const themeKey = 'cocoon-macos.theme';
+const main = document.getElementById('page');
+const nav = document.querySelector('nav');
+const banner = document.getElementById('offline');
+const host = h('span.host.clip');
+const signOut = iconButton('Sign out', 'leave', session.end);
+
+let shown = {}; // a page is {title, element, update, close}, and here has the key that it was made for
+let signInProblem = '';
+
+const loadingPage = () => ({
+  title: 'Loading',
+  element: h('div.listing', { role: 'status' },
+    h('div.heading', h('div.grow', h('h1', 'Loading…'), h('p.muted', 'Reading this host’s VMs and images'))),
+    h('div.cards', [1, 2, 3].map(() => h('div.skeleton.panel')))),
+});
+
+const problemPage = () => ({
+  title: 'No connection',
+  element: notice('alert', 'Cannot load this host', `${sentence(store.problem)} The console keeps trying.`, button('Try now', 'restore', follow)),
+});
+
+/** Returns a key for what should be shown now, and a function that makes it. */
+function choose() {
+  if (!session.token) return [`sign-in ${signInProblem}`, () => signInPage(signInProblem, begin)];
+  if (!store.loaded) return store.problem ? [`problem ${store.problem}`, problemPage] : ['loading', loadingPage];
+  const [, section, name] = location.hash.split('/');
+  if (section === 'images') return ['images', imagesPage];
+  return name ? [`vm ${name}`, () => vmPage(name)] : ['vms', vmsPage]; // no VM's name has a character that a URL escapes
+}
+
+function render() {
+  const [key, make] = choose();
+  if (key !== shown.key) {
+    shown.close?.();
+    shown = { key, ...make() };
+    document.title = `${shown.title} · cocoon-macos`;
+    fill(main, shown.element);
+    (main.querySelector('[autofocus]') ?? main).focus({ preventScroll: true });
+  }
+  shown.update?.();
+  nav.hidden = signOut.hidden = host.hidden = !session.token;
+  for (const link of nav.children) link.ariaCurrent = (link.hash === '#/images') === location.hash.startsWith('#/images') ? 'page' : null;
+  banner.hidden = !(session.token && store.loaded && store.problem);
+  const warning = banner.hidden ? '' : `${sentence(store.problem)} What you see may be out of date. Reconnecting…`;
+  if (banner.textContent !== warning) banner.textContent = warning;
+}
+
+function begin() {
+  signInProblem = '';
+  follow();
+  render();
+  call('GET', 'version').then((server) => {
+    host.textContent = server.hostname;
+    host.title = `cocoon-macos ${server.version}`;
+  }, () => {}); // the event stream reports a server that is down
+}
+
+function end() {
+  unfollow();
+  Object.assign(store, { loaded: false, problem: null });
+  for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+  render();
+}
+
+async function enter() {
+  signInProblem = await followLink();
+  if (session.token) begin();
+  else render();
+}
+
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
+  localStorage.setItem(themeKey, theme);
+}
+
+const themes = () => [['system', 'Match the system'], ['light', 'Light'], ['dark', 'Dark']].map(([theme, label]) => (
+  { label, keys: theme === document.documentElement.dataset.theme && '✓', run: () => setTheme(theme) }));
+
+setTheme(localStorage.getItem(themeKey) ?? 'system');
+fill(document.getElementById('session'), host, withMenu(iconButton('Appearance', 'contrast'), themes), signOut);
+store.onchange = render;
+addEventListener('signedout', end);
+addEventListener('hashchange', () => (location.hash.startsWith('#code=') ? enter() : render()));
+addEventListener('beforeunload', (event) => [...store.transfers].some((entry) => entry.running) && event.preventDefault());
+// A browser opens only six connections to a host, which tabs in the background must not use up.
+document.addEventListener('visibilitychange', () => session.token && (document.hidden ? unfollow() : follow()));
+enter();

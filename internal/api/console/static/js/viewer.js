@@ -1,0 +1,125 @@
+// A VM's live screen, drawn by noVNC.
+
+import RFB from '../novnc/core/rfb.js';
+import { call, socket, vmPath } from './api.js';
+import { ask, field } from './dialog.js';
+import { button, h, iconButton, keyed, notice } from './dom.js';
+import { capital, sentence } from './format.js';
+import { keyboard } from './keyboard.js';
+import { withMenu } from './menu.js';
+import { store } from './store.js';
+import { complain } from './toast.js';
+import { isOn, start } from './verbs.js';
+
+const retryDelay = 2000;
+
+// The chords that a browser or its desktop keeps for itself.
+const chords = [
+  ['Spotlight', '⌘ Space', 'cmd-space'],
+  ['Switch app', '⌘ Tab', 'cmd-tab'],
+  ['Close window', '⌘ W', 'cmd-w'],
+  ['Quit app', '⌘ Q', 'cmd-q'],
+  ['Force Quit', '⌥ ⌘ Esc', 'opt-cmd-esc'],
+];
+
+function paste(name, done) {
+  ask({
+    title: 'Paste as typing',
+    text: 'The text is typed on a US keyboard, about 16 characters a second. Cancel stops it.',
+    fields: [field('Text', 'text', { tag: 'textarea', rows: 5, required: true })],
+    verb: 'Type it',
+    async act(values, { signal }) {
+      await call('POST', vmPath(name, '/type'), values, signal);
+      setTimeout(done); // after the dialog has handed the focus back
+    },
+  });
+}
+
+function offNotice(vm) {
+  if (vm.error) return notice('alert', 'This VM cannot be used', sentence(vm.error));
+  const suspended = vm.state === 'suspended';
+  const why = vm.last_exit?.detail && sentence(vm.last_exit.detail);
+  return notice('screen', suspended ? 'Suspended' : 'Not running', why || 'Its screen appears here once it runs.',
+    button(suspended ? 'Resume' : 'Start', 'play', () => start(vm), 'primary'));
+}
+
+const waiting = (text) => h('div.notice', { role: 'status' }, h('span.spinner'), h('p', text));
+
+export function viewer(name) {
+  let vm, rfb, retry;
+  let pid = 0; // of the QEMU that rfb is for
+  let status = 'connecting';
+
+  const grab = () => rfb?.focus({ preventScroll: true });
+  const glass = h('div.glass', { tabindex: 0, role: 'application', 'aria-label': `Screen of ${name}. Enter takes the keyboard; Control Alt G gives it back.` });
+  const cover = h('div.cover');
+  const showCover = keyed(cover);
+  const hint = h('p.grow.clip');
+  const command = button('Command', 'command', () => { keys.toggleCommand(); grab(); });
+  command.title = 'Hold the Command key for the next key or click';
+  const keys = keyboard(glass, { send: (...key) => rfb?.sendKey(...key), grab, showCommand(held) { command.ariaPressed = held; } });
+  const press = (chord) => call('POST', vmPath(name, '/key'), { keys: [chord] }).then(grab, complain);
+  const tools = [
+    command,
+    withMenu(button('Shortcuts', 'keyboard'), () => chords.map(([label, shown, chord]) => ({ label, keys: shown, run: () => press(chord) }))),
+    button('Paste', 'paste', () => paste(name, grab)),
+    iconButton('Full screen', 'expand', () => (document.fullscreenElement ? document.exitFullscreen() : element.requestFullscreen().then(grab, complain))),
+  ];
+  const element = h('section.viewer.panel', { 'aria-label': 'Screen' },
+    h('div.tools', tools.slice(0, -1), hint, tools.at(-1)), h('div.stage', glass, cover));
+
+  function showHint() {
+    const typing = document.activeElement?.tagName === 'CANVAS';
+    const text = typing ? 'Ctrl+Alt+G releases the keyboard' : `${document.activeElement === glass ? 'Press Enter' : 'Click the screen'} to type`;
+    hint.textContent = cover.hidden ? text : '';
+  }
+  glass.addEventListener('focusin', showHint);
+  glass.addEventListener('focusout', showHint);
+
+  function show() {
+    const busy = store.busy.get(name);
+    cover.hidden = pid !== 0 && status === 'connected';
+    glass.inert = !cover.hidden;
+    for (const tool of tools.slice(0, -1)) tool.disabled = !cover.hidden;
+    showHint();
+    if (!vm || cover.hidden) return;
+    if (pid !== 0) showCover(status, () => waiting(status === 'lost' ? 'The screen was disconnected. Trying again…' : 'Connecting to the screen…'));
+    else showCover(busy ?? vm, () => (busy ? waiting(`${capital(busy)}…`) : offNotice(vm)));
+  }
+
+  function connect() {
+    const { url, protocols } = socket(vmPath(name, '/screen'));
+    const mine = (rfb = new RFB(glass, url, { wsProtocols: protocols }));
+    Object.assign(rfb, { scaleViewport: true, showDotCursor: true, background: 'none' });
+    rfb.addEventListener('connect', () => {
+      status = 'connected';
+      show();
+    });
+    rfb.addEventListener('disconnect', () => {
+      if (rfb !== mine) return;
+      [rfb, status, retry] = [null, 'lost', setTimeout(connect, retryDelay)];
+      keys.releaseCommand();
+      show();
+    });
+  }
+
+  function close() {
+    const old = rfb;
+    clearTimeout(retry);
+    keys.releaseCommand();
+    [rfb, status] = [null, 'connecting'];
+    old?.disconnect();
+  }
+
+  function update(now) {
+    vm = now;
+    if (pid !== (vm?.pid ?? 0)) {
+      close();
+      pid = vm?.pid ?? 0;
+      if (vm && isOn(vm)) connect();
+    }
+    show();
+  }
+
+  return { element, update, close };
+}

@@ -1,0 +1,69 @@
+// The page of all VMs.
+
+import { controls } from './controls.js';
+import { arrange, button, h, icon, keyed, notice } from './dom.js';
+import { bytes, memory, plural } from './format.js';
+import { pull } from './images.js';
+import { byName, store } from './store.js';
+import { thumbnails } from './thumbnails.js';
+import { create, isOn, vmLink } from './verbs.js';
+
+function card(name, pictures) {
+  const { pill, power, more, update } = controls(name);
+  const frame = h('a.thumbnail', { href: vmLink(name), tabindex: -1, 'aria-hidden': 'true' }, icon('screen'));
+  const hardware = h('p.muted.clip');
+  const origin = h('p.muted.clip');
+  let shown;
+  return {
+    element: h('li.card.panel', { 'data-vm': name }, frame, h('div.card-body',
+      h('div.row', h('h2.clip', h('a', { href: vmLink(name), title: name }, name)), pill),
+      hardware, origin, h('div.actions', power, more))),
+    update(vm) {
+      update(vm);
+      if (vm === shown) return;
+      shown = vm;
+      pictures.set(frame, name, isOn(vm));
+      hardware.textContent = vm.state === 'broken' ? 'Its record cannot be read.' : `${vm.cpus} CPUs · ${memory(vm)} · ${bytes(vm.storage)} disk`;
+      origin.title = origin.textContent = vm.image;
+    },
+    close: () => pictures.set(frame, name, false),
+  };
+}
+
+function emptiness(filter) {
+  if (store.vms.size > 0) return notice('search', 'No VM matches', `No name, image or state contains “${filter}”.`);
+  if (store.images.size > 0) return notice('screen', 'No VMs yet', 'Make one from a stored image. It takes a moment, and copies nothing.', button('New VM', 'plus', () => create(), 'primary'));
+  return notice('screen', 'No VMs yet', 'A VM starts from an image, and this host has none.', button('Pull an image', 'download', pull, 'primary'));
+}
+
+export function vmsPage() {
+  const pictures = thumbnails();
+  const cards = new Map();
+  const summary = h('p.muted');
+  const filter = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter VMs', oninput: update });
+  const list = h('ul.cards');
+  const empty = h('div');
+  const showEmpty = keyed(empty);
+
+  function update() {
+    for (const [name, gone] of cards) {
+      if (store.vms.has(name)) continue;
+      gone.close();
+      cards.delete(name);
+    }
+    const all = byName(store.vms);
+    const wanted = filter.value.trim().toLowerCase();
+    const found = all.filter((vm) => `${vm.name} ${vm.image} ${vm.state}`.toLowerCase().includes(wanted));
+    for (const vm of found) {
+      if (!cards.has(vm.name)) cards.set(vm.name, card(vm.name, pictures));
+      cards.get(vm.name).update(vm);
+    }
+    arrange(list, found.map((vm) => cards.get(vm.name).element));
+    summary.textContent = all.length ? `${plural(all.length, 'VM')}, ${all.filter(isOn).length} running` : 'None on this host';
+    filter.hidden = all.length === 0;
+    showEmpty([found.length, all.length, store.images.size, wanted].join(), () => found.length === 0 && emptiness(wanted));
+  }
+
+  const heading = h('div.heading', h('div.grow', h('h1', 'Virtual machines'), summary), filter, button('New VM', 'plus', () => create(), 'primary'));
+  return { title: 'VMs', element: h('div.listing', heading, list, empty), update, close: pictures.close };
+}

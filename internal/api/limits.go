@@ -1,0 +1,36 @@
+package api
+
+import (
+	"net/http"
+	"time"
+)
+
+// The limits that docs/api.md states.
+const (
+	maxHeaders     = 32 << 10
+	maxBody        = 4 << 20 // of JSON; an upload is bounded by the disk that it goes to
+	maxOpenBody    = 1 << 10 // from a client that has shown no token
+	maxConnections = 2048
+	maxRequests    = 1024
+	maxStreams     = 256
+
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 30 * time.Second // for the headers and a JSON body
+	idleTimeout    = 2 * time.Minute
+	stallTimeout   = 5 * time.Minute  // for an upload or an answer that does not move
+	heartbeat      = 15 * time.Second // keeps proxies from closing a quiet stream
+)
+
+// slots counts what is in use. Whoever finds none free is refused, not queued.
+type slots chan struct{}
+
+func (s slots) take(what string) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	default:
+		return refuse(http.StatusTooManyRequests, "the limit of %d %s is reached; close some, or try again shortly", cap(s), what)
+	}
+}
+
+func (s slots) free() { <-s }

@@ -1,0 +1,119 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+)
+
+// metrics counts the answers. Prometheus's own client is not used, since every
+// command and every supervisor would pay for its start-up and its memory.
+type metrics struct {
+	mu      sync.Mutex
+	answers map[outcome]tally
+}
+
+type outcome struct {
+	operation string
+	status    int
+}
+
+type tally struct {
+	count int64
+	time  time.Duration
+}
+
+func newMetrics() *metrics { return &metrics{answers: map[outcome]tally{}} }
+
+func (m *metrics) count(operation string, status int, took time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := outcome{operation, status}
+	m.answers[key] = tally{m.answers[key].count + 1, m.answers[key].time + took}
+}
+
+// page is Prometheus's text format.
+type page struct{ bytes.Buffer }
+
+func (p *page) family(name, kind, help string) {
+	fmt.Fprintf(p, "# HELP cocoon_macos_%[1]s %[3]s\n# TYPE cocoon_macos_%[1]s %[2]s\n", name, kind, help)
+}
+
+func (p *page) sample(name string, value float64, labels ...string) {
+	if p.WriteString("cocoon_macos_" + name); len(labels) > 0 {
+		p.WriteString("{" + strings.Join(labels, ",") + "}")
+	}
+	p.WriteString(" " + strconv.FormatFloat(value, 'f', -1, 64) + "\n")
+}
+
+func (p *page) gauge(name, help string, value int64, labels ...string) {
+	p.family(name, "gauge", help)
+	p.sample(name, float64(value), labels...)
+}
+
+func label(name, value string) string {
+	return name + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(value) + `"`
+}
+
+func (s *Server) scrape(x *exchange, _ none) error {
+	vms, vmsErr := s.m.List()
+	images, imagesErr := s.m.Images.List()
+	free, freeErr := state.FreeSpace(s.m.Dir.Root())
+	if err := cmp.Or(vmsErr, imagesErr, freeErr); err != nil {
+		return err
+	}
+	var p page
+	p.gauge("build_info", "The server's version.", 1, label("version", s.config.Version))
+	p.vms(vms)
+	p.gauge("images", "Image names.", int64(len(images)))
+	p.gauge("state_free_bytes", "Room left on the state directory's file system.", free)
+	p.gauge("http_requests_in_flight", "Requests under way, streams included.", int64(len(s.requests)))
+	p.gauge("http_open_streams", "Open streams, uploads and WebSockets.", int64(len(s.streams)))
+	p.answers(s.metrics)
+	return x.answer(p.Bytes())
+}
+
+func (p *page) vms(vms []vm.Info) {
+	counts := map[vm.State]float64{}
+	var cpus, memory int64
+	for _, info := range vms {
+		if counts[info.State]++; info.PID != 0 {
+			mebibytes, _ := strconv.ParseInt(info.Memory, 10, 64) // it was printed from a number
+			cpus, memory = cpus+int64(info.CPUs), memory+mebibytes*size.MiB
+		}
+	}
+	p.family("vms", "gauge", "VMs in each state.")
+	for _, state := range vmStates() {
+		p.sample("vms", counts[state], label("state", string(state)))
+	}
+	p.gauge("running_cpus", "CPUs of the VMs that run.", cpus)
+	p.gauge("running_memory_bytes", "Memory of the VMs that run.", memory)
+}
+
+func vmStates() []vm.State {
+	return []vm.State{vm.Running, vm.Stopped, vm.Paused, vm.Suspended, vm.Broken}
+}
+
+func (p *page) answers(m *metrics) {
+	const name = "http_request_duration_seconds"
+	p.family(name, "summary", "Finished requests and the time that they took.")
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, key := range slices.SortedFunc(maps.Keys(m.answers), func(a, b outcome) int {
+		return cmp.Or(cmp.Compare(a.operation, b.operation), cmp.Compare(a.status, b.status))
+	}) {
+		labels := []string{label("operation", key.operation), label("code", strconv.Itoa(key.status))}
+		p.sample(name+"_sum", m.answers[key].time.Seconds(), labels...)
+		p.sample(name+"_count", float64(m.answers[key].count), labels...)
+	}
+}

@@ -1,0 +1,60 @@
+package api
+
+import (
+	"cmp"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/vm"
+)
+
+// schemas turns Go types into JSON schemas, and keeps those that the document names.
+type schemas struct {
+	named   map[string]*jsonschema.Schema
+	options jsonschema.ForOptions
+	err     error // the first
+}
+
+func newSchemas() *schemas {
+	states, kinds := &jsonschema.Schema{Type: "string"}, &jsonschema.Schema{Type: "string"}
+	for _, state := range vmStates() {
+		states.Enum = append(states.Enum, string(state))
+	}
+	for _, k := range errorKinds() {
+		kinds.Enum = append(kinds.Enum, string(k.kind))
+	}
+	return &schemas{named: map[string]*jsonschema.Schema{}, options: jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[scalar]():     {Types: []string{"string", "number"}},
+		reflect.TypeFor[[]byte]():     {Type: "string", ContentEncoding: "base64"},
+		reflect.TypeFor[time.Time]():  {Type: "string", Format: "date-time"},
+		reflect.TypeFor[vm.State]():   states,
+		reflect.TypeFor[fault.Kind](): kinds,
+	}}}
+}
+
+func (s *schemas) of(t reflect.Type) *jsonschema.Schema {
+	schema, err := jsonschema.ForType(t, &s.options)
+	s.err = cmp.Or(s.err, err)
+	return cmp.Or(schema, &jsonschema.Schema{})
+}
+
+// ref is of for a struct, or a list of them, that gets a name.
+func (s *schemas) ref(t reflect.Type) *jsonschema.Schema {
+	if t.Kind() == reflect.Slice {
+		return &jsonschema.Schema{Type: "array", Items: s.ref(t.Elem())}
+	}
+	name := strings.ToUpper(t.Name()[:1]) + t.Name()[1:]
+	switch t {
+	case reflect.TypeFor[vm.Info]():
+		name = "VM"
+	case reflect.TypeFor[image.View]():
+		name = "Image"
+	}
+	s.named[name] = s.of(t)
+	return &jsonschema.Schema{Ref: "#/components/schemas/" + name}
+}

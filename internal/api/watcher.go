@@ -1,0 +1,107 @@
+package api
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/vm"
+)
+
+const (
+	lookInterval = 500 * time.Millisecond
+	// restFactor makes looking take at most about a fifth of a core, however many VMs there are.
+	restFactor = 4
+)
+
+// inventory is all VMs and images at one moment. It is never changed.
+type inventory struct {
+	VMs    []vm.Info    `json:"vms"`
+	Images []image.View `json:"images"`
+}
+
+// look is one reading of the state directory. Its fields are set once done is closed.
+type look struct {
+	done chan struct{}
+	inventory
+	err error
+}
+
+// watcher reads the state directory for all event streams together, and only while one waits.
+// It polls: "running" is observed, and no file changes when a QEMU without a supervisor dies.
+type watcher struct {
+	m             *vm.Manager
+	wanted, poked chan struct{}
+
+	mu   sync.Mutex
+	next *look
+
+	images      []image.View
+	imagesStamp time.Time // of their folder when they were read, if that was long enough after it to be trusted
+}
+
+func newWatcher(m *vm.Manager) *watcher {
+	return &watcher{m: m, wanted: make(chan struct{}, 1), poked: make(chan struct{}, 1), next: &look{done: make(chan struct{})}}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// poke brings the next look forward.
+func (w *watcher) poke() { signal(w.poked) }
+
+// await returns a look that begins after the call.
+func (w *watcher) await() *look {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	signal(w.wanted)
+	return w.next
+}
+
+func (w *watcher) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.wanted:
+		}
+		w.mu.Lock()
+		current := w.next
+		w.next = &look{done: make(chan struct{})}
+		w.mu.Unlock()
+
+		began := time.Now()
+		if current.VMs, current.err = w.m.List(); current.err == nil {
+			current.Images, current.err = w.listImages()
+		}
+		close(current.done)
+		select {
+		case <-ctx.Done():
+		case <-w.poked:
+		case <-time.After(max(lookInterval, restFactor*time.Since(began))):
+		}
+	}
+}
+
+// listImages skips a folder that has not changed, since each listing warns of every damaged record.
+func (w *watcher) listImages() ([]image.View, error) {
+	const coarsestClock = 2 * time.Second
+	var stamp time.Time
+	if folder, err := os.Stat(w.m.Dir.Images()); err == nil && time.Since(folder.ModTime()) > coarsestClock {
+		stamp = folder.ModTime()
+	}
+	if !stamp.IsZero() && stamp.Equal(w.imagesStamp) {
+		return w.images, nil
+	}
+	images, err := views(w.m.Images.List())
+	if err == nil {
+		w.images, w.imagesStamp = images, stamp
+	}
+	return images, err
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"cocoon-macos/internal/api"
+	"cocoon-macos/internal/vm"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	config := api.Config{Version: version}
+	cmd := &cobra.Command{Use: "serve", Short: "Serve the HTTP API and the web console", Args: takes(0, 0)}
+	cmd.Long = "Serve the HTTP API and the web console, and print a link that signs a browser in.\n" +
+		"Requests need the bearer token in the token file, which the first start makes. Any address but\n" +
+		"loopback needs TLS or --behind-proxy. Other commands work beside the server, and VMs outlive it."
+	flags := cmd.Flags()
+	flags.StringVar(&config.Listen, "listen", api.DefaultListen, "listen on `ADDR`; port 0 picks a free one")
+	flags.StringVar(&config.TokenFile, "token-file", "", "the token's `FILE`, made if missing (default api-token in the state directory)")
+	flags.StringVar(&config.CertFile, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`")
+	flags.StringVar(&config.KeyFile, "tls-key", "", "that certificate's private key `FILE`")
+	flags.StringVar(&config.ProxyURL, "behind-proxy", "", "answer for the reverse proxy at `URL`, and allow plain HTTP on any address")
+	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) (err error) {
+		if config.Defaults, err = serverDefaults(); err != nil {
+			return err
+		}
+		server, err := api.Listen(ctx, m, config)
+		if err != nil {
+			return err
+		}
+		slog.Info(fmt.Sprintf("listening on %s, with the token in %s", server.Addr(), server.TokenFile()))
+		slog.Info(fmt.Sprintf("this link signs a browser in for the next %.0f minutes:", api.LinkLifetime.Minutes()))
+		a.println(server.Link())
+		a.stderr.stamp = true
+		return server.Serve(ctx)
+	})
+	return cmd
+}
+
+// serverDefaults are what a `vm run` without flags would take from the environment.
+func serverDefaults() (api.Defaults, error) {
+	var flags createFlags
+	flags.fromEnvironment()
+	o, err := flags.options()
+	s := o.Settings
+	vnc := vncFlags{vm.VNC{Display: 0}}.vnc() // only a VM with a display gets the password
+	return api.Defaults{Accel: s.Accel, OpenCore: s.Files.OpenCore, SMCKey: s.SMCKey, Login: s.Login, VNCPassword: vnc.Password}, err
+}
