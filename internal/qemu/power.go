@@ -12,6 +12,7 @@ type Status string
 // The states that are told apart. Any other is a pause that a command asked for.
 const (
 	Running       Status = "running"
+	Prelaunch     Status = "prelaunch" // the guest has never run
 	InMigrate     Status = "inmigrate"
 	FinishMigrate Status = "finish-migrate"
 	IOError       Status = "io-error" // a write found the host's disk full
@@ -36,6 +37,19 @@ func (m *Monitor) Continue(ctx context.Context) error { return do(ctx, m, "cont"
 // PowerButton presses the ACPI power button.
 func (m *Monitor) PowerButton(ctx context.Context) error {
 	return do(ctx, m, "system_powerdown", none{})
+}
+
+// Quit cuts the power, and returns once QEMU has closed its disks and its monitor.
+func (m *Monitor) Quit(ctx context.Context) error {
+	if err := do(ctx, m, "quit", none{}); err != nil && !errors.Is(err, ErrClosed) {
+		return err
+	}
+	select {
+	case <-m.closed:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Build is what saved state depends on in QEMU itself.

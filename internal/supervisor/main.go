@@ -147,10 +147,20 @@ func (s *supervisor) finish(ended Run) {
 	}
 }
 
+// Leftovers lists the files in a VM's folder that are of use only while QEMU runs.
+func Leftovers(folder state.Machine) (paths []string) {
+	for _, file := range []state.MachineFile{state.BootDisk, state.Paused, state.CommandSocket, state.EventSocket, state.VNCSocket} {
+		if _, err := os.Lstat(folder.Path(file)); err == nil {
+			paths = append(paths, folder.Path(file))
+		}
+	}
+	return paths
+}
+
 // Tidy clears up after a QEMU that has ended.
 func Tidy(folder state.Machine, net network.Attachment) {
-	for _, file := range []state.MachineFile{state.BootDisk, state.Paused, state.CommandSocket, state.EventSocket, state.VNCSocket} {
-		_ = os.Remove(folder.Path(file))
+	for _, path := range Leftovers(folder) {
+		_ = os.Remove(path)
 	}
 	if net.Tap == "" {
 		return

@@ -113,7 +113,7 @@ func (m *Manager) Settle(ctx context.Context, name string) error {
 // saved RAM in the record, QEMU must go; without, it must run, on the recorded tops.
 func (h *held) settle(ctx context.Context) error {
 	if !h.running() {
-		return nil
+		return h.endStray(ctx, false)
 	}
 	if h.Saved != nil {
 		return h.halt(ctx, syscall.SIGKILL)
@@ -152,7 +152,7 @@ func (h *held) halt(ctx context.Context, signal syscall.Signal) error {
 		return err
 	}
 	_ = run.Supervisor.Signal(syscall.SIGCONT) // a stopped one would keep its ports until it is killed
-	if err := firstError(run.QEMU.Finish(ctx, qemuGrace), run.Supervisor.Finish(ctx, supervisorGrace)); err != nil {
+	if err := firstError(run.QEMU.Finish(ctx, qemuGrace), run.Supervisor.Finish(ctx, supervisorGrace), h.endStray(ctx, true)); err != nil {
 		return err
 	}
 	if run = h.m.run(h.Name); run.QEMU.PID == 0 {

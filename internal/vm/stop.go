@@ -41,10 +41,13 @@ func (m *Manager) Stop(ctx context.Context, name string, o StopOptions) error {
 	if h.Record, unusable = m.read(name); errors.Is(unusable, errMissing) {
 		return unusable
 	}
-	if !o.Force && h.Saved == nil && h.running() {
-		if err := h.shutDown(ctx, o, unusable == nil); err != nil {
-			return err
-		}
+	if !h.running() {
+		err = h.endStray(ctx, o.Force)
+	} else if !o.Force && h.Saved == nil {
+		err = h.shutDown(ctx, o, unusable == nil)
+	}
+	if err != nil {
+		return err
 	}
 	if err := h.halt(ctx, syscall.SIGTERM); err != nil || h.Saved == nil {
 		return err

@@ -5,14 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/supervisor"
 )
 
 // Sweep removes what killed commands left of VMs: folders without a record, temporary
-// VMs whose owner is gone, and networks without a VM.
+// VMs whose owner is gone, starts that no supervisor saw through, and networks without a VM.
 func (m *Manager) Sweep(ctx context.Context, dryRun bool) ([]state.Garbage, error) {
 	names, err := state.Names(m.Dir.Machines())
 	var swept []state.Garbage
@@ -44,6 +46,8 @@ func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([
 			return garbage, nil
 		}
 		return garbage, m.RemoveInstance(ctx, name, record.VMID)
+	case err == nil:
+		return m.sweepRun(ctx, name, dryRun)
 	case !errors.Is(err, errMissing) || !namePattern.MatchString(name):
 		return nil, nil
 	}
@@ -60,6 +64,37 @@ func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([
 	}
 	garbage, err := state.Discard(folder, dryRun)
 	return []state.Garbage{garbage}, err
+}
+
+// sweepRun does for a VM what its supervisor would have, had it lived.
+func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept []state.Garbage, err error) {
+	h := &held{m: m, folder: m.Dir.Machine(name)}
+	if m.run(name).Supervisor.Alive() || len(supervisor.Leftovers(h.folder)) == 0 {
+		return nil, nil
+	}
+	if h.lock, err = m.Dir.TryLock(state.MachineLock(name)); errors.Is(err, state.ErrBusy) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer h.release()
+	if h.Record, err = m.read(name); errors.Is(err, errMissing) {
+		return nil, nil
+	}
+	if err == nil && !dryRun {
+		err = h.settle(ctx)
+	}
+	if err != nil || h.running() {
+		return nil, err
+	}
+	for _, path := range supervisor.Leftovers(h.folder) {
+		garbage, failure := state.Discard(path, dryRun)
+		swept, err = append(swept, garbage), errors.Join(err, failure)
+	}
+	if err != nil || dryRun {
+		return swept, err
+	}
+	return swept, h.halt(ctx, syscall.SIGKILL) // sets its link down, and notes the end
 }
 
 // orphanNetworks lists the networks that no VM has. A vmid is never used again, so they stay orphans.
