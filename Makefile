@@ -8,7 +8,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION)'
 BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 
-.PHONY: build cli run test test-macos bench bench-pull lint dist check-install clean
+.PHONY: build cli run test test-macos soak bench bench-pull lint dist check-install clean
 
 build:
 	@scripts/install go console
@@ -30,6 +30,10 @@ test:
 test-macos: cli
 	@scripts/install runtime
 	@scripts/test-macos
+
+soak:
+	@scripts/install go runtime test
+	go test ./test/faults -run '^TestKills$$' -v -timeout 0 -kills $(or $(KILLS),5000) -seed $(or $(SEED),$$RANDOM)
 
 bench:
 	@scripts/install go runtime standin test

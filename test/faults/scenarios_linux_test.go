@@ -1,0 +1,174 @@
+package faults
+
+import (
+	"os"
+	"path/filepath"
+
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+	"cocoon-macos/test/harness"
+)
+
+// stage is the model of one change that a command makes all at once.
+type stage func(*world)
+
+// scenario is one command in a populated lab.
+type scenario struct {
+	name    string
+	prepare func(*lab) // once; it leaves no VM running
+	from    vm.State   // of "a" before the command; stopped if empty
+	command string
+	// stages are what the command does, in order. A kill may leave only some first ones done.
+	stages []stage
+	code   int // its exit code
+	// refusal is its exit code once its first stage is done, if it cannot do that twice.
+	refusal int
+	// restart names a VM that is left stopped between two stages, which `vm start` mends.
+	restart string
+	// sameBoot lists the VMs that must end up with the RAM that "a" had before.
+	sameBoot       []string
+	withSupervisor bool // see tracer
+}
+
+func power(name string, s vm.State) stage {
+	return func(w *world) {
+		if m := w.VMs[name]; m != nil {
+			m.State = s
+		}
+	}
+}
+
+func create(disk content) stage {
+	return func(w *world) {
+		w.VMs["c"] = &machine{State: vm.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: disks{system: disk}}
+	}
+}
+
+func clone(tag string, s vm.State) stage {
+	return func(w *world) {
+		c := *w.VMs["a"]
+		if tag != "" {
+			c.Disks = c.Snapshots[tag]
+		}
+		c.State, c.Snapshots, w.VMs["c"] = s, nil, &c
+	}
+}
+
+func remove(name string) stage                 { return func(w *world) { delete(w.VMs, name) } }
+func addImage(name string, disk content) stage { return func(w *world) { w.Images[name] = disk } }
+func commit(name string) stage {
+	return func(w *world) { w.Images[name] = w.VMs["a"].Disks[system] }
+}
+
+func takeSnapshot(w *world)   { w.VMs["a"].Snapshots["s3"] = w.VMs["a"].Disks }
+func deleteSnapshot(w *world) { delete(w.VMs["a"].Snapshots, "s2") }
+func restore(w *world)        { w.VMs["a"].Disks, w.VMs["a"].State = w.VMs["a"].Snapshots["s1"], vm.Stopped }
+
+func commands(lines ...string) func(*lab) { return func(l *lab) { l.do(lines...) } }
+
+// deepen leaves "a" with layers to merge both beneath a snapshot and beneath its top.
+func deepen(l *lab) {
+	l.do("vm snapshot a --tag kept")
+	l.write("a", 4, system)
+	l.do("vm snapshot a --tag s4")
+	l.write("a", 5, system)
+	l.do("vm snapshot a --delete --tag s2", "vm snapshot a --delete --tag s4", "vm set a --storage 32M")
+}
+
+// litter leaves one of each kind of garbage.
+func litter(l *lab) {
+	l.do("vm create --name gone --opencore {kit}/loader" + tiny + "{kit}/other.qcow2")
+	harness.Check(l.TB, os.Remove(l.m.Dir.Machine("gone").Path(state.Record)))
+	for _, path := range []string{"leases/dead", "leases/dead.d/scratch", "partial/paused/data", "images/.tmp-1", "machines/a/.tmp-2", "locks/vm-gone"} {
+		harness.Check(l.TB, os.MkdirAll(filepath.Dir(filepath.Join(l.Dir, path)), 0o700))
+		harness.Check(l.TB, os.WriteFile(filepath.Join(l.Dir, path), nil, 0o600))
+	}
+}
+
+// Exit codes.
+const (
+	notFound  = 3
+	conflict  = 4
+	jobFailed = 125
+)
+
+func scenarios(k *kit) []scenario {
+	a, both := []string{"a"}, []string{"a", "c"}
+	run, stop := power("a", vm.Running), power("a", vm.Stopped)
+	return append([]scenario{
+		{name: "create", command: "vm create --name c" + tiny + "base", stages: []stage{create(baseContent)}, refusal: conflict},
+		{
+			name: "create-from-files", command: "vm create --name c --opencore {kit}/loader" + tiny + "{kit}/other.raw",
+			stages: []stage{create(otherContent)}, refusal: conflict,
+		},
+		{
+			name: "run", prepare: commands("firmware install --from {kit}/loader"), command: "vm run --name c --opencore {kit}/loader --ssh-port auto" + tiny + "base",
+			stages: []stage{create(baseContent), power("c", vm.Running)}, refusal: conflict, restart: "c",
+		},
+		{name: "job", command: "vm run --rm --name c --wait-timeout 50ms" + tiny + "base -- true", code: jobFailed},
+		{name: "start", command: "vm start a", stages: []stage{run}},
+		{name: "start-and-supervisor", command: "vm start a", stages: []stage{run}, withSupervisor: true},
+		{name: "stop", from: vm.Running, command: "vm stop a --timeout 50ms", stages: []stage{stop}},
+		{name: "stop-force", from: vm.Running, command: "vm stop a --force", stages: []stage{stop}},
+		{name: "stop-force-suspended", from: vm.Suspended, command: "vm stop a --force", stages: []stage{stop}},
+		{name: "rm", command: "vm rm a", stages: []stage{remove("a")}},
+		{name: "rm-running", from: vm.Running, command: "vm rm a", stages: []stage{stop, remove("a")}},
+		{name: "snapshot", command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict},
+		{name: "snapshot-running", from: vm.Running, command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict, sameBoot: a},
+		{name: "snapshot-suspended", from: vm.Suspended, command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict, sameBoot: a},
+		{
+			name: "snapshot-delete", prepare: commands("vm restore a --tag s1"), command: "vm snapshot a --delete --tag s2",
+			stages: []stage{deleteSnapshot}, refusal: notFound,
+		},
+		{
+			name: "snapshot-delete-running", from: vm.Running, command: "vm snapshot a --delete --tag s2",
+			stages: []stage{deleteSnapshot}, refusal: notFound, sameBoot: a,
+		},
+		{name: "restore", command: "vm restore a --tag s1", stages: []stage{restore}},
+		{name: "restore-running", from: vm.Running, command: "vm restore a --tag s1 --force", stages: []stage{stop, restore, run}, restart: "a"},
+		{name: "restore-suspended", from: vm.Suspended, command: "vm restore a --tag s1 --force", stages: []stage{restore}},
+		{name: "clone", command: "vm clone a --name c", stages: []stage{clone("", vm.Stopped)}, refusal: conflict},
+		{name: "clone-snapshot", command: "vm clone a --name c --tag s2", stages: []stage{clone("s2", vm.Stopped)}, refusal: conflict},
+		{name: "clone-running", from: vm.Running, command: "vm clone a --name c", stages: []stage{clone("", vm.Stopped)}, refusal: conflict, sameBoot: a},
+		{name: "clone-warm", from: vm.Suspended, command: "vm clone a --name c --warm", stages: []stage{clone("", vm.Suspended)}, refusal: conflict, sameBoot: both},
+		{name: "set", command: "vm set a --cpus 4 --storage 32M --ssh-password new", stages: []stage{
+			func(w *world) { w.VMs["a"].CPUs, w.VMs["a"].Storage = 4, 32<<20 },
+			func(w *world) { w.VMs["a"].Password = "new" },
+		}},
+		{name: "set-running", from: vm.Running, command: "vm set a --ssh-password new", stages: []stage{func(w *world) { w.VMs["a"].Password = "new" }}, sameBoot: a},
+		{name: "compact", prepare: deepen, command: "vm compact a"},
+		{name: "commit", command: "vm commit a base", stages: []stage{commit("base:latest")}},
+		{name: "commit-running", from: vm.Running, command: "vm commit a new", stages: []stage{commit("new:latest")}, sameBoot: a},
+		{name: "export", command: "vm export a {registry}/{unique}:v1 --local-name new", stages: []stage{commit("new:latest")}},
+		{name: "export-running", from: vm.Running, command: "vm export a {registry}/{unique}:v1", sameBoot: a},
+		{name: "suspend", from: vm.Running, command: "vm suspend a", stages: []stage{power("a", vm.Suspended)}, sameBoot: a},
+		{name: "resume", from: vm.Suspended, command: "vm start a", stages: []stage{run}, sameBoot: a},
+		{name: "resume-and-supervisor", from: vm.Suspended, command: "vm start a", stages: []stage{run}, sameBoot: a, withSupervisor: true},
+		{
+			name: "resume-warm", prepare: commands("vm start a", "vm suspend a", "vm clone a --name c --warm"), from: vm.Suspended,
+			command: "vm start c", stages: []stage{power("c", vm.Running)}, sameBoot: both,
+		},
+		{name: "gc", prepare: litter, from: vm.Running, command: "gc", sameBoot: a},
+	}, storeScenarios(k)...)
+}
+
+func storeScenarios(k *kit) []scenario {
+	other := commands("image import {kit}/other.qcow2 other")
+	login := "login {private} --username user --password " + registryPassword
+	return []scenario{
+		{name: "import", command: "image import {kit}/other.qcow2 base", stages: []stage{addImage("base:latest", otherContent)}},
+		{name: "import-raw", command: "image import {kit}/other.raw other", stages: []stage{addImage("other:latest", otherContent)}},
+		{name: "pull", command: "image pull {layered}", stages: []stage{addImage(k.fill("{layered}"), layeredContent())}},
+		{name: "pull-url", command: "image pull {url}", stages: []stage{addImage(k.fill("{url}"), otherContent)}},
+		{name: "tag", prepare: other, command: "image tag base other", stages: []stage{addImage("other:latest", baseContent)}},
+		{name: "image-rm", prepare: other, command: "image rm base other", stages: []stage{
+			func(w *world) { delete(w.Images, "base:latest") },
+			func(w *world) { delete(w.Images, "other:latest") },
+		}},
+		{
+			name: "firmware-install", prepare: commands("firmware install --from {kit}/loader"), command: "firmware install --from {kit}/loader2",
+			stages: []stage{func(w *world) { w.Loader = "loader2" }},
+		},
+		{name: "login", command: login, stages: []stage{func(w *world) { w.LoggedIn = true }}},
+	}
+}
