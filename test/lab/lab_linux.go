@@ -145,6 +145,8 @@ const (
 	Gateway      = "10.7.0.1"
 	IPAM         = `"ipam": {"type": "host-local", "dataDir": "/run/ipam", "subnet": "10.7.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}`
 	BridgePlugin = `{"type": "bridge", "bridge": "` + Bridge + `", "isGateway": true, ` + IPAM + `}`
+	// MasqueradingPlugin also makes firewall rules for each VM.
+	MasqueradingPlugin = `{"type": "bridge", "bridge": "` + Bridge + `", "isGateway": true, "ipMasq": true, ` + IPAM + `}`
 )
 
 // CNI writes the network "farm" of these plugins, and returns the flags that join it.

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	local  = "127.0.0.1:5901"
-	remote = hostAddress + ":5901"
+	local = "127.0.0.1:5901"
+	onLAN = hostAddress + ":5901"
 )
 
 func TestVNCBelongsToOneStart(t *testing.T) {
@@ -71,7 +71,7 @@ func TestVNCListensWhereTheModeSays(t *testing.T) {
 		"bridge":          {[]string{"--net", "bridge", "--bridge", "br0"}, local},
 		"cni":             {lab.CNI(t, lab.BridgePlugin), "0.0.0.0:5901"},
 		"cni on loopback": {append(lab.CNI(t, lab.BridgePlugin), "--vnc-listen", "127.0.0.1"), local},
-		"user on the LAN": {[]string{"--vnc-listen", hostAddress}, remote},
+		"user on the LAN": {[]string{"--vnc-listen", hostAddress}, onLAN},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, other := s.in(t), other.In(t)
@@ -80,11 +80,11 @@ func TestVNCListensWhereTheModeSays(t *testing.T) {
 			s.listensOn(c.at)
 			if c.at == local {
 				sees(s.machine, local, "secret")
-				closed(other, remote)
+				closed(other, onLAN)
 				return
 			}
-			sees(other, remote, "secret")
-			rejected(other, remote, "")
+			sees(other, onLAN, "secret")
+			rejected(other, onLAN, "")
 		})
 	}
 }
@@ -120,10 +120,10 @@ func TestVNCBeyondLoopbackNeedsAPassword(t *testing.T) {
 	if s.Says(usage, open, "vm", "restore", "mac", "--force", "--vnc", "1"); !before.Alive() {
 		t.Error("a refused restore cut the power")
 	}
-	sees(other, remote, "first")
+	sees(other, onLAN, "first")
 	s.OK(append([]string{"vm", "restore", "mac", "--force"}, vnc("1", "second")...)...)
-	sees(other, remote, "second")
-	rejected(other, remote, "first")
+	sees(other, onLAN, "second")
+	rejected(other, onLAN, "first")
 
 	s.OK(append([]string{"vm", "clone", "mac", "--name", "twin", "--start"}, vnc("2", "third")...)...)
 	sees(other, hostAddress+":5902", "third")
@@ -178,11 +178,10 @@ func TestVNCHasNoMomentWithoutItsPassword(t *testing.T) {
 	} {
 		viewers.Go(func() {
 			var err error
-			for began := time.Now(); !errors.Is(err, errRejected) && time.Since(began) < harness.Patience; {
-				if err = knock(); err == nil || errors.Is(err, errNoPassword) {
-					break
-				}
-			}
+			harness.Eventually(t, "a handshake", func() bool {
+				err = knock()
+				return err == nil || errors.Is(err, errNoPassword) || errors.Is(err, errRejected)
+			})
 			if !errors.Is(err, errRejected) {
 				t.Errorf("the first viewer got %v", err)
 			}
@@ -235,19 +234,19 @@ func TestWrongVNCPasswordsAreSlowedDown(t *testing.T) {
 	var guessers sync.WaitGroup
 	for _, minor := range []int{3, 7, 8} {
 		guessers.Go(func() {
-			if _, err := view(other, remote, minor, "guess"); !errors.Is(err, errRejected) {
+			if _, err := view(other, onLAN, minor, "guess"); !errors.Is(err, errRejected) {
 				t.Errorf("RFB 3.%d: %v", minor, err)
 			}
 		})
 	}
 	guessers.Wait()
-	sees(other, remote, "secret")
+	sees(other, onLAN, "secret")
 	// A lower bound, which no load on the machine can break.
 	if took, least := time.Since(began), 3500*time.Millisecond; took < least {
 		t.Errorf("three guesses at once and a login took %v, want at least %v", took, least)
 	}
 	for _, minor := range []int{3, 7} {
-		if _, err := view(other, remote, minor, "secret"); err != nil {
+		if _, err := view(other, onLAN, minor, "secret"); err != nil {
 			t.Errorf("RFB 3.%d: %v", minor, err)
 		}
 	}
