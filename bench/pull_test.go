@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"syscall"
@@ -124,7 +125,7 @@ func BenchmarkPullLarge(b *testing.B) {
 	for i, times := range []int64{1, 10} {
 		o := newOrigin(b, disk, times, remote.Options{})
 		steps = append(steps, func(int) time.Duration {
-			return o.timedIn(o.host.Dir, func() { peaks[i] = max(peaks[i], peakMemory(o.host, "image", "pull", o.ref)) })
+			return o.timedIn(o.host.Dir, func() { peaks[i] = max(peaks[i], peakMemory(o.host, o.host.Command("image", "pull", o.ref))) })
 		})
 	}
 	times := race(3, steps...)
@@ -137,9 +138,9 @@ func BenchmarkPullLarge(b *testing.B) {
 var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
 // peakMemory does not use rusage, whose peak starts from that of the parent.
-func peakMemory(h *harness.Host, args ...string) (peak int64) {
-	run := h.Start(h.Command(args...))
-	harness.Eventually(h.TB, "the pull to end", func() bool {
+func peakMemory(h *harness.Host, cmd *exec.Cmd) (peak int64) {
+	run := h.Start(cmd)
+	harness.Eventually(h.TB, "the command to end", func() bool {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.Process.Pid))
 		match := peakPattern.FindSubmatch(status) // a zombie has none
 		if match != nil {
@@ -148,7 +149,7 @@ func peakMemory(h *harness.Host, args ...string) (peak int64) {
 		return match == nil
 	})
 	if result := run.Result(); result.Code != 0 || peak == 0 {
-		h.TB.Fatalf("%q: %+v", args, result)
+		h.TB.Fatalf("%q: %+v", cmd.Args, result)
 	}
 	return peak
 }

@@ -82,7 +82,9 @@ func BenchmarkLiveSnapshot(b *testing.B) {
 		asking.Wait()
 		return longest
 	}
-	write := func() { h.Shell("mac", "yes | head -c 4194304 >seed; rm -f big; for i in $(seq 0 99); do dd if=seed of=big bs=4M seek=$i oflag=direct; done") }
+	write := func() {
+		h.Shell("mac", "yes | head -c 4194304 >seed; rm -f big; for i in $(seq 0 99); do dd if=seed of=big bs=4M seek=$i oflag=direct; done")
+	}
 	idle := stall()
 	write()
 	synced := stall()

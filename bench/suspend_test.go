@@ -31,7 +31,8 @@ func BenchmarkWarm(b *testing.B) {
 			return timed(func() { h.OK(args...) })
 		}
 	}
-	times := race(5,
+	times := race(
+		5,
 		command(harness.Small("run", "mac", standin, "--rm", "--", "true")...),
 		command("vm", "clone", "--warm", "--rm", "small", "--", "true"),
 		command(harness.Small("run", "mac", standin, "--wait")...),

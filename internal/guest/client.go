@@ -22,6 +22,9 @@ var ErrRefused = errors.New("the guest refused the login")
 
 var errClosedPort = errors.New("nothing listens on the guest's SSH port (in macOS, turn on Remote Login)")
 
+// keepAliveRequest is one that sshd does nothing for but answer.
+const keepAliveRequest = "keepalive@openssh.com"
+
 // loginTimeout bounds a login to a guest that has stalled. It is sshd's own limit.
 const loginTimeout = 2 * time.Minute
 
@@ -107,7 +110,22 @@ func (t Target) logIn(ctx context.Context, conn net.Conn) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	go keepAlive(client.conn)
 	return client, nil
+}
+
+// keepAlive ends a connection whose guest has rebooted or hangs. Neither says so
+// unasked, and a command that prints nothing would be waited for without end.
+func keepAlive(conn ssh.Conn) {
+	const interval, patience = 10 * time.Second, 5 * time.Minute
+	for {
+		time.Sleep(interval)
+		hung := time.AfterFunc(patience, func() { _ = conn.Close() })
+		_, _, err := conn.SendRequest(keepAliveRequest, true, nil)
+		if hung.Stop(); err != nil {
+			return
+		}
+	}
 }
 
 func (t Target) handshake(conn net.Conn) (ssh.Conn, error) {

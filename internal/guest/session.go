@@ -129,7 +129,8 @@ func (s *session) stream(cmd Command) (int, error) {
 	go func() { pumps.Wait(); close(drained) }()
 
 	code, exited := <-s.exit
-	for !s.settled(drained) {
+	for settled := false; !settled; {
+		settled = s.settled(drained)
 	}
 	_ = s.channel.Close()
 	<-drained
@@ -149,7 +150,7 @@ func (s *session) settled(drained <-chan struct{}) bool {
 	}
 	// On a stalled guest, silence proves nothing. sshd reads its pipes between two answers.
 	for range 2 {
-		_, _ = s.channel.SendRequest("keepalive@openssh.com", true, nil)
+		_, _ = s.channel.SendRequest(keepAliveRequest, true, nil)
 	}
 	return idle && s.writes.Load() == before
 }

@@ -60,7 +60,15 @@ func (m *Manager) InGuest(ctx context.Context, name string, login guest.Login, u
 	if err != nil {
 		return err
 	}
+	ctx, done := context.WithCancel(ctx)
+	defer done()
 	defer client.Close()
+	go func() {
+		// Behind a TAP, nothing would tell the connection that its VM has ended.
+		if m.run(name).QEMU.Wait(ctx) == nil {
+			_ = client.Close()
+		}
+	}()
 	return use(client)
 }
 

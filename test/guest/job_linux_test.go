@@ -40,7 +40,11 @@ func TestAJobThatCannotRunLeavesNoVM(t *testing.T) {
 }
 
 func theVMOfAJobGoesAway(t *testing.T, h *harness.Host) {
+	cut, _ := startUntilLine(t, h, execArgs("sh", "-c", "echo started; sleep 600")...)
 	h.OK("vm", "suspend", mac)
+	if got := cut.Result(); got.Code != 125 || !strings.Contains(got.Stderr, "was lost") {
+		t.Errorf("a command whose VM ended gave %+v", got)
+	}
 	out := t.TempDir()
 	job := func(script string, flags ...string) []string {
 		return slices.Concat([]string{"vm", "clone", "--rm", "--warm", mac}, flags, []string{"--", "sh", "-c", script})

@@ -126,7 +126,7 @@ func pointer(t *testing.T, h *harness.Host) {
 				pending = nil
 			}
 		}
-		return fmt.Sprint(&list, at)
+		return list.String() + fmt.Sprint(at)
 	}
 	right, bottom := strconv.Itoa(size.X-1), strconv.Itoa(size.Y-1)
 	h.Says(2, "is off the", "vm", "click", mac, strconv.Itoa(size.X), "0")

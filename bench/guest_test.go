@@ -1,0 +1,150 @@
+package bench
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"cocoon-macos/internal/size"
+	"cocoon-macos/test/harness"
+)
+
+// keyedGuest is a stand-in that we and OpenSSH log in to with the same key. OpenSSH
+// has its default algorithms and no connection sharing, and comes in by --ssh-port.
+type keyedGuest struct {
+	*harness.Host
+	folder string
+}
+
+func bootKeyed(b *testing.B) keyedGuest {
+	g := keyedGuest{harness.New(b), b.TempDir()}
+	harness.Tool(b, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", g.path("key"))
+	g.Boot("mac", "--ssh-port", "auto", "--ssh-key", g.path("key"))
+	g.Shell("mac", "mkdir .ssh; echo '"+harness.Tool(b, "cat", g.path("key.pub"))+"' >.ssh/authorized_keys")
+	return g
+}
+
+func (g keyedGuest) path(name string) string { return filepath.Join(g.folder, name) }
+
+// openSSH returns the options of ssh and scp for the guest's current port.
+func (g keyedGuest) openSSH() []string {
+	return []string{
+		"-F", os.DevNull, "-i", g.path("key"), "-o", "BatchMode=yes", "-o", "User=cocoon", "-o", "HostName=127.0.0.1",
+		"-o", "Port=" + strconv.Itoa(g.Inspect("mac").SSHPort), "-o", "HostKeyAlias=mac",
+		"-o", "UserKnownHostsFile=" + g.path("known_hosts"), "-o", "StrictHostKeyChecking=accept-new",
+	}
+}
+
+// BenchmarkExec takes turns at `vm exec true` and `ssh true`. Medians of 31.
+func BenchmarkExec(b *testing.B) {
+	g := bootKeyed(b)
+	ssh := append(g.openSSH(), "mac", "true")
+	times := race(
+		31,
+		func(int) time.Duration { return timed(func() { g.OK("vm", "exec", "mac", "true") }) },
+		func(int) time.Duration { return timed(func() { harness.Tool(b, "ssh", ssh...) }) },
+	)
+	got, detail := ratio(times[0], times[1])
+	atMost("exec true / ssh true", got, 1, detail)
+}
+
+// BenchmarkCopy takes turns at `vm cp` and `scp -rp`, in each direction and always to a new name:
+// 64 MiB of random bytes, and 2,000 files of 2 KiB in 40 folders. Medians of 3. The guest's
+// emulated CPU bounds both, so this measures the work that each asks of the guest.
+func BenchmarkCopy(b *testing.B) {
+	g := bootKeyed(b)
+	write := func(name string, length int64) {
+		harness.Check(b, os.MkdirAll(filepath.Dir(g.path(name)), 0o755))
+		harness.Check(b, os.WriteFile(g.path(name), harness.Must[[]byte](b)(io.ReadAll(io.LimitReader(rand.Reader, length))), 0o644))
+	}
+	write("large", 64*size.MiB)
+	for i := range 2000 {
+		write(fmt.Sprintf("tree/%d/%d", i/50, i), 2*size.KiB)
+	}
+	scp := append(g.openSSH(), "-rp")
+	compare := func(what, from, to string, target float64) {
+		turn := func(run func()) time.Duration {
+			g.Shell("mac", "sync") // so that neither pays for the other's writes
+			return timed(run)
+		}
+		times := race(
+			3,
+			func(round int) time.Duration {
+				return turn(func() { g.OK("vm", "cp", from, fmt.Sprint(to, "-ours", round)) })
+			},
+			func(round int) time.Duration {
+				return turn(func() { harness.Tool(b, "scp", slices.Concat(scp, []string{from, fmt.Sprint(to, "-scp", round)})...) })
+			},
+		)
+		faster(what+": times as fast as scp", times[0], times[1], target)
+	}
+	compare("cp of a large file to the guest", g.path("large"), "mac:large", 0.9)
+	compare("cp of a large file from the guest", "mac:large-ours0", g.path("large"), 0.9)
+	compare("cp of 2,000 files to the guest", g.path("tree"), "mac:tree", 2)
+	compare("cp of 2,000 files from the guest", "mac:tree-ours0", g.path("tree"), 2)
+}
+
+// BenchmarkWait boots the guest again and again, and counts from the moment at which its console
+// says that sshd has been started: to the return of a `vm wait` that began with the boot, and, on
+// other boots, to the first success of `ssh true`, tried from that moment with no pause. Medians of 5.
+func BenchmarkWait(b *testing.B) {
+	g := bootKeyed(b)
+	restart := func() {
+		g.OK("vm", "stop", "mac")
+		g.OK("vm", "start", "mac")
+	}
+	awaitSSHD := func() {
+		harness.Eventually(b, "sshd to start", func() bool {
+			console, _ := os.ReadFile(filepath.Join(g.Dir, "machines", "mac", "serial.log"))
+			return strings.Contains(string(console), "stand-in: ready")
+		})
+	}
+	times := race(5, func(int) time.Duration {
+		restart()
+		wait := g.Start(g.Command("vm", "wait", "mac"))
+		awaitSSHD()
+		return timed(func() {
+			if result := wait.Result(); result.Code != 0 {
+				b.Fatal(result.Stderr)
+			}
+		})
+	}, func(int) time.Duration {
+		restart()
+		ssh := append(g.openSSH(), "-o", "ConnectTimeout=2", "mac", "true")
+		awaitSSHD()
+		return timed(func() { harness.Eventually(b, "ssh", func() bool { return exec.Command("ssh", ssh...).Run() == nil }) })
+	})
+	_, detail := ratio(times[0], times[1])
+	atMost("wait: seconds after the first login possible", (times[0] - times[1]).Seconds(), 0.5, detail)
+}
+
+// BenchmarkStreamMemory reads the CLI's peak resident memory while 32 MiB and 1 GiB of zeros
+// go through exec and cp, in each direction.
+func BenchmarkStreamMemory(b *testing.B) {
+	h, file := harness.New(b), filepath.Join(b.TempDir(), "zeros")
+	h.Boot("mac")
+	var peaks [2][]int64
+	for i, length := range []int64{32 * size.MiB, size.GiB} {
+		harness.Tool(b, "truncate", "-s", fmt.Sprint(length), file)
+		input := harness.Must[*os.File](b)(os.Open(file))
+		in := h.Command("vm", "exec", "-i", "mac", "sh", "-c", "cat >/dev/null")
+		out := h.Command("vm", "exec", "mac", "cat", "zeros")
+		in.Stdin, out.Stdout = input, io.Discard
+		for _, cmd := range []*exec.Cmd{in, h.Command("vm", "cp", file, "mac:"), out, h.Command("vm", "cp", "mac:zeros", file)} {
+			peaks[i] = append(peaks[i], peakMemory(h, cmd))
+		}
+		harness.Check(b, input.Close())
+	}
+	for i, what := range []string{"exec, input", "cp to the guest", "exec, output", "cp from the guest"} {
+		atMost(what+": peak memory for 1 GiB / for 32 MiB", float64(peaks[1][i])/float64(peaks[0][i]), 1.5,
+			size.Format(peaks[1][i])+" against "+size.Format(peaks[0][i]))
+	}
+}
