@@ -43,11 +43,11 @@ func BenchmarkCNIOverhead(b *testing.B) {
 		fmt.Sprintf("%s; the plugins took %s", detail, median(pluginTimes).Round(time.Millisecond)))
 }
 
-// BenchmarkRelayedPort moves 128 MiB out of the stand-in and into it, in turn through a
+// BenchmarkRelayedPort moves 32 MiB out of the stand-in and into it, in turn through a
 // published port and through a forward of the same QEMU to the same program. An emulated
 // guest is slow, so this shows the relay's cost only at the rate that it prints.
 func BenchmarkRelayedPort(b *testing.B) {
-	const mebibytes = 128
+	const mebibytes = 32
 	machine := lab.New(b)
 	h := machine.Host()
 	h.Boot("mac", "-p", "7001:7001", "-p", "7002:7002")
@@ -68,6 +68,7 @@ func BenchmarkRelayedPort(b *testing.B) {
 			return func(int) time.Duration {
 				conn := harness.Must[net.Conn](b)(machine.Dial("tcp", address)).(*net.TCPConn)
 				defer conn.Close()
+				harness.Check(b, conn.SetDeadline(time.Now().Add(harness.Patience)))
 				return timed(func() { exchangeMiB(b, conn, way.send, way.receive) })
 			}
 		}

@@ -43,8 +43,9 @@ func TestCNIHandsTheGuestItsAddress(t *testing.T) {
 	defer outside.Close()
 	next, guest := watch(t, a), plugGuest(t, a)
 	ack := guest.lease()
-	got := fmt.Sprint(ack.YourIPAddr, ack.Router(), ack.DNS(), ack.DomainSearch().Labels, ack.GetOneOption(dhcpv4.OptionInterfaceMTU))
-	if want := a.IP.String() + " [10.7.0.1] [10.7.0.53] [farm.test] [5 120]"; got != want {
+	mtu := must(dhcpv4.GetUint16(dhcpv4.OptionInterfaceMTU, ack.Options))(t)
+	got := fmt.Sprint(ack.YourIPAddr, ack.Router(), ack.DNS(), ack.DomainSearch().Labels, mtu)
+	if want := a.IP.String() + " [10.7.0.1] [10.7.0.53] [farm.test] 1400"; got != want {
 		t.Errorf("the lease says %s, want %s", got, want)
 	}
 	next(a.IP)

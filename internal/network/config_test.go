@@ -117,13 +117,13 @@ func FuzzParseNetwork(f *testing.F) {
 func TestParsePorts(t *testing.T) {
 	for text, want := range map[string]string{
 		"8080:80":              "127.0.0.1:8080:80",
-		" 53:53/UDP ":          "127.0.0.1:53:53/udp",
+		"53:53/UDP":            "127.0.0.1:53:53/udp",
 		"0.0.0.0:80:80/tcp":    "0.0.0.0:80:80",
 		"[::1]:auto:80":        "[::1]:0:80",
 		"localhost:1:65535":    "127.0.0.1:1:65535",
 		"[::ffff:1.2.3.4]:1:2": "1.2.3.4:1:2",
 	} {
-		if got := must(ParsePublish(text))(t).String(); got != want {
+		if got := must(ParsePublish(" " + text + "\r\n"))(t).String(); got != want {
 			t.Errorf("%q gave %s, want %s", text, got, want)
 		}
 	}
