@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 var markPattern = regexp.MustCompile(`<cocoon:([a-z]{1,8}):([0-9]{1,9})>$`)
@@ -58,7 +57,7 @@ func (s *session) negotiate(shell string, cmd Command, login Login) error {
 		mark, err := nextMark(marks, &words)
 		switch {
 		case err != nil:
-			return fmt.Errorf("the guest could not start %s: %s", printable(cmd.Args[0]), words.or("its shell or the connection ended"))
+			return fmt.Errorf("the guest could not start %.60q: %s", cmd.Args[0], words.or("its shell or the connection ended"))
 		case mark.kind == markReady:
 			return nil
 		case mark.kind == markHello && len(scripts) > 0:
@@ -92,15 +91,5 @@ func (w *lastWords) or(fallback string) string {
 	if len(bytes.TrimSpace(w.text)) == 0 {
 		return fallback
 	}
-	return printable(strings.Join(strings.Fields(string(w.text)), " "))
-}
-
-// printable keeps a guest's text from steering the user's terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return '?'
-		}
-		return r
-	}, text)
+	return strings.Join(strings.Fields(string(w.text)), " ")
 }

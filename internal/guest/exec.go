@@ -23,7 +23,7 @@ func (c *Client) Exec(ctx context.Context, cmd Command) (int, error) {
 		if err := s.attach(cmd.TTY, ssh.ECHO, ssh.ICANON); err != nil {
 			return err
 		}
-		return s.negotiate(loginShell(), cmd, c.login)
+		return s.negotiate(cmd.loginShell(), cmd, c.login)
 	})
 }
 

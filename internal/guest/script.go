@@ -6,11 +6,11 @@ import (
 	"strings"
 )
 
-// A command starts in a short dialogue. The account's shell, whichever it is, only
-// ever sees a fixed line that starts /bin/sh. That says hello with its pid, reads
+// A command starts in a short dialogue. The account's shell, whichever it is, is
+// given a fixed line that starts a POSIX shell. That says hello with its pid, reads
 // one line of script from standard input and runs it. The script says ready and
-// becomes the command. So arguments meet no zsh, variables are in no argv, and
-// whatever a profile prints comes before a mark and is dropped.
+// becomes the command. So one way of quoting serves every guest, variables are in
+// no argv, and whatever a profile prints comes before a mark and is dropped.
 //
 // For sudo, the first script starts a second /bin/sh as root. The password is sent
 // only in answer to sudo's prompt, so it cannot be left over for the command.
@@ -40,9 +40,16 @@ const zshProfile = `setopt login; for cocoon_file in /etc/{,zsh/}zprofile .zprof
 	`if [[ $cocoon_file == .* ]]; then cocoon_file=${ZDOTDIR:-$HOME}/$cocoon_file; elif [[ ! -o globalrcs ]]; then continue; fi; ` +
 	`if [[ -o rcs && -r $cocoon_file ]]; then source "$cocoon_file"; fi; done </dev/null >/dev/null; `
 
+// zshAsSh lets that zsh stand in for /bin/sh too, rid of what the profile has defined.
+const zshAsSh = `builtin unfunction -m "*"; emulate -R sh; setopt no_aliases; ` + listen + "; exit"
+
 // loginShell starts the dialogue after the user's profile, which gets neither the input nor the output.
-func loginShell() string {
-	return `test "$SHELL" = /bin/zsh && eval ` + Quote(zshProfile+plainShell()) + "; " +
+func (c Command) loginShell() string {
+	next := zshAsSh
+	if len(c.Env) > 0 {
+		next = plainShell() // to zsh, names such as path, status and USERNAME are special
+	}
+	return `test "$SHELL" = /bin/zsh && eval ` + Quote(zshProfile+next) + "; " +
 		`exec "$SHELL" -l -c ` + Quote(plainShell()+" <&8 >&9 8<&- 9>&-") + " 8<&0 9>&1 </dev/null >/dev/null"
 }
 

@@ -41,7 +41,7 @@ type session struct {
 func (s *session) open(conn ssh.Conn) error {
 	channel, requests, err := conn.OpenChannel("session", nil)
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-		return fmt.Errorf("the guest refused an SSH session: %s", printable(refusal.Message))
+		return fmt.Errorf("the guest refused an SSH session: %s", refusal.Message)
 	}
 	if err != nil {
 		return errDropped

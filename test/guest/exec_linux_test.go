@@ -26,6 +26,7 @@ func argumentsArriveExactly(t *testing.T, h *harness.Host) {
 	}
 	want := harness.Result{Stdout: strings.Join(words, "|") + "|"}
 	expect(t, "after --", h.Run(execArgs(slices.Concat([]string{"--", "printf", "%s|"}, words)...)...), want)
+	expect(t, "with variables", h.Run(execArgs(slices.Concat([]string{"-e", "status=3", "printf", "%s|"}, words)...)...), want)
 	want.Stdout = strings.ReplaceAll(want.Stdout, "\n", "\r\n")
 	expect(t, "on a terminal", h.Run(execArgs(slices.Concat([]string{"-t", "printf", "%s|"}, words)...)...), want)
 }
@@ -51,7 +52,7 @@ func exitCodes(t *testing.T, h *harness.Host) {
 
 func environment(t *testing.T, h *harness.Host) {
 	h.Shell(mac, `mkdir -p bin 'a b'; printf '#!/bin/sh\necho mine\n' >bin/mine; chmod +x bin/mine
-		echo 'PATH=~/bin:$PATH; echo out; echo err >&2; read line; cd /' >.zprofile; echo 'echo first' >.zshenv`)
+		echo 'PATH=~/bin:$PATH; echo out; echo err >&2; read line; cd /; alias exec=false; printf() { :; }; chpwd() { echo moved; }' >.zprofile; echo 'echo first' >.zshenv`)
 	want := harness.Result{Stdout: "mine\nlogin-tool is on the PATH of login shells only\n/Users/cocoon\ninput"}
 	expect(t, "a noisy profile", runWithInput(h, "input", execArgs("-i", "sh", "-c", "mine; login-tool; pwd; cat")...), want)
 	expect(t, "and sudo", runWithInput(h, "input", execArgs("-i", "--sudo", "sh", "-c", "mine; login-tool; pwd; cat")...), want)

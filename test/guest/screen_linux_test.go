@@ -130,7 +130,7 @@ func pointer(t *testing.T, h *harness.Host) {
 	}
 	right, bottom := strconv.Itoa(size.X-1), strconv.Itoa(size.Y-1)
 	h.Says(2, "is off the", "vm", "click", mac, strconv.Itoa(size.X), "0")
-	var history string
+	var history strings.Builder
 	for _, c := range []struct{ command, adds, rests string }{
 		{"move " + right + " " + bottom, "", "[" + right + " " + bottom + "]"},
 		{"click 0 0", "left-down[0 0] left-up[0 0] ", "[0 0]"},
@@ -142,11 +142,11 @@ func pointer(t *testing.T, h *harness.Host) {
 	} {
 		words := strings.Fields(c.command)
 		h.OK(slices.Concat([]string{"vm", words[0], mac}, words[1:])...)
-		history += c.adds
+		history.WriteString(c.adds)
 		harness.Eventually(t, c.command, func() bool {
 			got := actions()
-			return strings.HasSuffix(got, c.rests) && strings.Count(got, "[") > strings.Count(history, "[")
+			return strings.HasSuffix(got, c.rests) && strings.Count(got, "[") > strings.Count(history.String(), "[")
 		})
-		expect(t, c.command, actions(), history+c.rests)
+		expect(t, c.command, actions(), history.String()+c.rests)
 	}
 }
