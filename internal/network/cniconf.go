@@ -147,8 +147,8 @@ func parseNetwork(data []byte) (*libcni.NetworkConfigList, error) {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return nil, fmt.Errorf("it is not a JSON object in UTF-8: %w", err)
 	}
-	if err := utils.ValidateNetworkName(head.Name); err != nil {
-		return nil, err
+	if utils.ValidateNetworkName(head.Name) != nil {
+		return nil, fmt.Errorf(`its "name" is %.64q, and must be ASCII letters and digits, with . _ or - after the first`, head.Name)
 	}
 	if head.Type != "" {
 		return chain{Name: head.Name, Version: head.Version, Plugins: []json.RawMessage{data}}.list()

@@ -88,7 +88,7 @@ func TestFindingANetwork(t *testing.T) {
 		{first: "{", second: lab, name: "lab", want: "lab"},
 		{first: "{", second: lab, failure: "10.conf: it is not a JSON object"},
 		{first: `{"name": "none"}`, second: lab, name: "none", failure: "names no plugin"},
-		{first: strings.Replace(farm, "farm", "../up", 1), second: lab, failure: "invalid characters"},
+		{first: strings.Replace(farm, "farm", "../up", 1), second: lab, failure: `its "name" is "../up"`},
 		{first: strings.Repeat(" ", maxCNIConfig) + farm, second: lab, failure: "over 1 MiB"},
 	} {
 		dir := t.TempDir()
