@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"cocoon-macos/internal/vm"
-	"cocoon-macos/test/harness"
 )
 
 var (
@@ -60,10 +58,10 @@ func prepare(t *testing.T, s scenario, populated *lab) *experiment {
 	return e
 }
 
-// begin returns a copy of the template in the scenario's first state, and its model.
-func (e *experiment) begin(tb testing.TB) (l *lab, model *world, stamp uint64) {
-	tb.Helper()
-	l, model, stamp = newLab(tb, e.template.kit), e.before.clone(), e.stamp
+// begin puts an empty lab in the scenario's first state, and returns the model of that.
+func (e *experiment) begin(l *lab) (model *world, stamp uint64) {
+	l.TB.Helper()
+	model, stamp = e.before.clone(), e.stamp
 	l.Binary = e.template.Binary
 	l.copyFrom(e.template)
 	if e.from == vm.Running {
@@ -72,25 +70,42 @@ func (e *experiment) begin(tb testing.TB) (l *lab, model *world, stamp uint64) {
 		l.write("a", slotBefore, system)
 		model.VMs["a"].State, model.VMs["a"].Disks[system][slotBefore] = vm.Running, pattern("a", system, slotBefore)
 	}
-	return l, model, stamp
+	return model, stamp
 }
 
-// try runs the command, kills it before a step (0 for never), and checks every promise.
-func (e *experiment) try(tb testing.TB, killAt int) *tracer {
-	tb.Helper()
-	l, model, stamp := e.begin(tb)
-	args := l.args(e.command)
-	tr := e.trace(l, args, killAt)
-	if e.withSupervisor {
-		l.do("gc") // nobody else is left to finish the command's work
-	}
-	l.awaitRest()
-
+// choices returns the worlds that the command may leave: model, and that after each stage.
+func (e *experiment) choices(model *world) []*world {
 	choices := []*world{model}
 	for _, apply := range e.stages {
 		choices = append(choices, choices[len(choices)-1].clone())
 		apply(choices[len(choices)-1])
 	}
+	return choices
+}
+
+func (e *experiment) checkRAM(l *lab, stamp uint64) {
+	l.TB.Helper()
+	for _, name := range e.sameBoot {
+		if l.do("vm start " + name); l.stamp(name) != stamp {
+			l.TB.Errorf("vm %q has lost its RAM", name)
+		}
+	}
+}
+
+// try runs the command, kills it before a step (0 for never), and checks every promise.
+func (e *experiment) try(tb testing.TB, killAt int) *tracer {
+	tb.Helper()
+	l := newLab(tb, e.template.kit)
+	model, stamp := e.begin(l)
+	args := l.args(e.command)
+	tr := &tracer{killAt: killAt, withSupervisor: e.withSupervisor}
+	l.trace(tr, e.code, args)
+	if e.withSupervisor {
+		l.do("gc") // nobody else is left to finish the command's work
+	}
+	l.awaitRest()
+
+	choices := e.choices(model)
 	for _, choice := range choices {
 		choice.scribble(slotAfterKill)
 	}
@@ -111,30 +126,7 @@ func (e *experiment) try(tb testing.TB, killAt int) *tracer {
 	}
 	l.scribble(slotAfterRepeat)
 	l.expect("in the end", model.scribble(slotAfterRepeat))
-	for _, name := range e.sameBoot {
-		if l.do("vm start " + name); l.stamp(name) != stamp {
-			tb.Errorf("vm %q has lost its RAM", name)
-		}
-	}
-	return tr
-}
-
-func (e *experiment) trace(l *lab, args []string, killAt int) *tracer {
-	l.TB.Helper()
-	output := harness.Must[*os.File](l.TB)(os.Create(filepath.Join(filepath.Dir(l.Dir), "output")))
-	defer output.Close()
-	cmd, tr := l.Command(args...), &tracer{killAt: killAt, withSupervisor: e.withSupervisor}
-	cmd.Stdout, cmd.Stderr = output, output
-	harness.Check(l.TB, tr.run(cmd))
-	l.TB.Cleanup(func() {
-		if l.TB.Failed() {
-			said, _ := os.ReadFile(output.Name())
-			l.TB.Logf("%q said %q, and its last steps were %q", args, said, tr.steps[max(0, len(tr.steps)-3):])
-		}
-	})
-	if tr.killed() != tr.status.Signaled() || !tr.killed() && tr.status.ExitStatus() != e.code {
-		l.TB.Fatalf("the command ended with the wait status %#x", tr.status)
-	}
+	e.checkRAM(l, stamp)
 	return tr
 }
 

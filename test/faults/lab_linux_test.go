@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -99,15 +100,38 @@ const tiny = " --cpus 2 --memory 128 --suspendable --data-disk size=16M --ovmf-c
 // lab is a state directory, with the means to look inside its disks and its QEMUs.
 type lab struct {
 	*harness.Host
-	kit *kit
-	m   *vm.Manager // only reads
+	kit  *kit
+	m    *vm.Manager // only reads
+	home string      // outside the state directory
 }
 
 func newLab(tb testing.TB, k *kit) *lab {
 	tb.Helper()
+	return newLabAt(tb, k, "")
+}
+
+// newLabAt is newLab with the state directory at dir, unless that is "".
+func newLabAt(tb testing.TB, k *kit, dir string) *lab {
+	tb.Helper()
 	h := harness.New(tb)
-	h.Binary = harness.PlainBinary(tb, "cocoon-macos")
-	return &lab{Host: h, kit: k, m: harness.Must[*vm.Manager](tb)(vm.Open(h.Dir))}
+	h.Binary, h.Dir = harness.PlainBinary(tb, "cocoon-macos"), cmp.Or(dir, h.Dir)
+	l := &lab{Host: h, kit: k, m: harness.Must[*vm.Manager](tb)(vm.Open(h.Dir)), home: tb.TempDir()}
+	h.Env = append(h.Env, "DOCKER_CONFIG="+l.home)
+	return l
+}
+
+func newPopulatedLab(tb testing.TB) *lab {
+	tb.Helper()
+	l := newLab(tb, newKit(tb))
+	l.populate()
+	return l
+}
+
+// in returns the same lab for a subtest.
+func (l *lab) in(tb testing.TB) *lab {
+	sub := *l
+	sub.Host = l.In(tb)
+	return &sub
 }
 
 // args splits a command line at its spaces, and then fills in its placeholders.

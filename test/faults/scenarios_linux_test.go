@@ -3,6 +3,7 @@ package faults
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm"
@@ -91,6 +92,11 @@ const (
 	conflict  = 4
 	jobFailed = 125
 )
+
+func scenarioNamed(k *kit, name string) scenario {
+	all := scenarios(k)
+	return all[slices.IndexFunc(all, func(s scenario) bool { return s.name == name })]
+}
 
 func scenarios(k *kit) []scenario {
 	a, both := []string{"a"}, []string{"a", "c"}

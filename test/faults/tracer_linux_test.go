@@ -17,6 +17,7 @@ import (
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm"
+	"cocoon-macos/test/harness"
 )
 
 // tracer runs a command under ptrace, and kills it as it is about to take a chosen step.
@@ -26,8 +27,9 @@ type tracer struct {
 	killAt         int  // the number of the step, from 1; 0 lets the command finish
 	withSupervisor bool // its supervisor's steps count too, and the two die together
 
-	steps  []string
-	status unix.WaitStatus // how the command ended
+	steps    []string
+	children []string        // the arguments and the environment of each
+	status   unix.WaitStatus // how the command ended
 
 	command    int
 	supervisor int
@@ -37,6 +39,26 @@ type tracer struct {
 }
 
 func (tr *tracer) killed() bool { return tr.killAt > 0 && len(tr.steps) == tr.killAt }
+
+// trace runs the binary, which must be killed or exit with code, and returns all that it printed.
+func (l *lab) trace(tr *tracer, code int, args []string) string {
+	l.TB.Helper()
+	output := harness.Must[*os.File](l.TB)(os.Create(filepath.Join(l.home, "output")))
+	defer output.Close()
+	cmd := l.Command(args...)
+	cmd.Stdout, cmd.Stderr = output, output
+	harness.Check(l.TB, tr.run(cmd))
+	said := harness.Must[[]byte](l.TB)(os.ReadFile(output.Name()))
+	l.TB.Cleanup(func() {
+		if l.TB.Failed() {
+			l.TB.Logf("%q said %q, and its last steps were %q", args, said, tr.steps[max(0, len(tr.steps)-3):])
+		}
+	})
+	if tr.killed() != tr.status.Signaled() || !tr.killed() && tr.status.ExitStatus() != code {
+		l.TB.Fatalf("the command ended with the wait status %#x", tr.status)
+	}
+	return string(said)
+}
 
 // run returns once the command and its tools have ended.
 func (tr *tracer) run(cmd *exec.Cmd) error {
@@ -124,8 +146,8 @@ func (tr *tracer) commandEnded(status unix.WaitStatus) {
 
 // follows decides about a child that has just become another program.
 func (tr *tracer) follows(pid int) bool {
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	args := strings.Split(string(line)+"\x00", "\x00")
+	tr.children = append(tr.children, invocation(pid))
+	args := strings.Split(tr.children[len(tr.children)-1]+"\x00", "\x00")
 	if args[1] == supervisor.Command {
 		if tr.withSupervisor && !tr.killed() {
 			tr.supervisor = pid
@@ -133,6 +155,13 @@ func (tr *tracer) follows(pid int) bool {
 		return tr.supervisor == pid
 	}
 	return filepath.Base(args[0]) != process.QEMU.Name && args[1] != vm.ReapCommand
+}
+
+// invocation returns a process's arguments and environment, each ended by a NUL.
+func invocation(pid int) string {
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	return string(args) + string(environment)
 }
 
 // syscallInfo is the kernel's struct ptrace_syscall_info.

@@ -214,10 +214,6 @@ func (l *lab) installedLoader() string {
 	return decodeFile[struct{ Loader string }](l, filepath.Join(l.m.Dir.Loaders(), "installed.json")).Loader
 }
 
-func (l *lab) dockerConfig() string {
-	return filepath.Join(filepath.Dir(l.Dir), "docker", "config.json")
-}
-
 // observe reads the world, and changes nothing.
 func (l *lab) observe() *world {
 	l.TB.Helper()
@@ -250,7 +246,7 @@ func (l *lab) observe() *world {
 	if loader := l.installedLoader(); loader != "" {
 		w.Loader = string(harness.Must[[]byte](l.TB)(os.ReadFile(filepath.Join(l.m.Dir.Loaders(), loader, "EFI", "BOOT", "BOOTx64.efi"))))
 	}
-	w.LoggedIn = len(decodeFile[struct{ Auths map[string]struct{} }](l, l.dockerConfig()).Auths) > 0
+	w.LoggedIn = len(decodeFile[struct{ Auths map[string]struct{} }](l, filepath.Join(l.home, "config.json")).Auths) > 0
 	return w
 }
 

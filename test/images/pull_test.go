@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -123,28 +122,9 @@ func TestTwoProcessesShareOneDownload(t *testing.T) {
 	}
 }
 
-// smallDisk returns a folder on a file system of its own, which only a user namespace has mounted.
-func smallDisk(t *testing.T, capacity int64) string {
-	t.Helper()
-	folder := t.TempDir()
-	holder := exec.Command("unshare", "-rm", "sh", "-c", `mount -t tmpfs -o "size=$1" none "$0" && echo mounted && exec cat`, folder, fmt.Sprint(capacity))
-	stdin, stdout := harness.Must[io.WriteCloser](t)(holder.StdinPipe()), harness.Must[io.ReadCloser](t)(holder.StdoutPipe())
-	if err := holder.Start(); err != nil {
-		t.Skipf("cannot make a small file system: %v", err)
-	}
-	t.Cleanup(func() {
-		_ = stdin.Close()
-		_ = holder.Wait()
-	})
-	if _, err := bufio.NewReader(stdout).ReadString('\n'); err != nil {
-		t.Skip("cannot mount a small file system in a user namespace")
-	}
-	return fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, folder)
-}
-
 func TestFullDisk(t *testing.T) {
 	p := publish(t)
-	p.h.Dir = smallDisk(t, diskSize*3/2)
+	p.h.Dir = harness.SmallDisk(t, diskSize*3/2)
 	filler := filepath.Join(p.h.Dir, "filler")
 	fill := func() { harness.Check(t, os.WriteFile(filler, make([]byte, diskSize*6/10), 0o600)) }
 

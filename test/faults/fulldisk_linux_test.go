@@ -1,0 +1,108 @@
+package faults
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+	"cocoon-macos/test/harness"
+)
+
+const page = 4 * size.KiB
+
+// newCrampedLab returns a lab on a small file system, and a function that leaves only
+// so many bytes of that free.
+func newCrampedLab(t *testing.T, k *kit, capacity int64) (l *lab, leave func(free int64)) {
+	t.Helper()
+	disk := harness.SmallDisk(t, capacity)
+	filler := harness.Must[*os.File](t)(os.Create(filepath.Join(disk, "filler")))
+	t.Cleanup(func() { _ = filler.Close() })
+	return newLabAt(t, k, filepath.Join(disk, "state")), func(free int64) {
+		t.Helper()
+		harness.Check(t, filler.Truncate(0))
+		for err := error(syscall.ENOSPC); errors.Is(err, syscall.ENOSPC); { // a running VM may take room meanwhile
+			excess := harness.Must[int64](t)(state.FreeSpace(disk)) - free
+			if excess <= 0 {
+				return
+			}
+			if err = syscall.Fallocate(int(filler.Fd()), 0, 0, excess); !errors.Is(err, syscall.ENOSPC) {
+				harness.Check(t, err)
+			}
+		}
+	}
+}
+
+var blamesTheDisk = regexp.MustCompile(`(?i)no space left|make room|disk is full`)
+
+// TestFullDisk gives each command no room at first, and a little more after each failure.
+func TestFullDisk(t *testing.T) {
+	t.Parallel()
+	const capacity = 32 * size.MiB
+	populated := newLab(t, newKit(t).serve(t))
+	populated.populate()
+	try := func(name string, needsRoom bool) {
+		t.Run(name, func(t *testing.T) {
+			e := prepare(t, scenarioNamed(populated.kit, name), populated)
+			l, leave := newCrampedLab(t, populated.kit, capacity)
+			model, stamp := e.begin(l)
+			choices, free := e.choices(model), int64(0)
+			for ; ; free = (free*2 + page) / page * page {
+				leave(free)
+				result := l.Run(l.args(e.command)...)
+				if l.awaitRest(); result.Code == 0 {
+					break
+				}
+				if result.Code != 1 || !blamesTheDisk.MatchString(result.Stderr) || free > capacity {
+					t.Errorf("with %d bytes free it ended with %+v", free, result)
+				}
+				if l.expect("after the failure", choices[0]); free > capacity {
+					t.FailNow()
+				}
+			}
+			if needsRoom != (free > 0) {
+				t.Errorf("it first worked with %d bytes free", free)
+			}
+			leave(capacity)
+			l.scribble(slotAfterRepeat)
+			l.expect("in the end", choices[len(choices)-1].scribble(slotAfterRepeat))
+			l.do("verify", "gc")
+			l.checkNoGarbage()
+			e.checkRAM(l, stamp)
+		})
+	}
+	for _, name := range strings.Fields("pull import create run snapshot snapshot-running restore-running clone-running commit compact suspend resume clone-warm") {
+		try(name, true)
+	}
+	for _, name := range strings.Fields("rm rm-running stop-force image-rm gc") {
+		try(name, false)
+	}
+}
+
+func TestAGuestPausesOnAFullDiskAndGoesOn(t *testing.T) {
+	t.Parallel()
+	const capacity = 400 * size.MiB
+	l, leave := newCrampedLab(t, newKit(t), capacity)
+	l.Boot("mac")
+	leave(size.MiB)
+	writer := l.Start(l.Command("vm", "exec", "mac", "--", "sh", "-c", "head -c 8000000 /dev/urandom | tee copy | sha256sum && sync"))
+	harness.Eventually(t, "the guest to pause", func() bool { return l.Inspect("mac").State == vm.Paused })
+	l.do("gc")
+	if list := l.OK("vm", "list"); !strings.Contains(list, "paused") {
+		t.Errorf("vm list shows\n%s", list)
+	}
+	leave(capacity)
+	written := writer.Result()
+	harness.Eventually(t, "the guest to go on", func() bool { return l.Inspect("mac").State == vm.Running })
+	read := l.OK("vm", "exec", "--sudo", "mac", "--", "sh", "-c", "echo 3 > /proc/sys/vm/drop_caches && sha256sum < copy")
+	if written.Code != 0 || strings.TrimSpace(written.Stdout) != read {
+		t.Errorf("the writer ended with %+v, and the disk has %s", written, read)
+	}
+	l.do("vm stop --force mac", "verify")
+}
