@@ -142,6 +142,19 @@ func (r Record) validate(name string) error {
 		r.Installer != nil && len(r.Installer.Layers) == 0,
 		slices.ContainsFunc(r.Snapshots, func(s Snapshot) bool { return !s.Disks.wellFormed() }):
 		return errors.New("its record lacks a disk")
+	case !r.ownsTops():
+		return errors.New("its record would have it write to a frozen layer")
 	}
 	return hw.check()
+}
+
+// ownsTops reports whether each file that the VM writes is no image's, and is named only once.
+func (r Record) ownsTops() bool {
+	written := slices.DeleteFunc(r.Files(), func(file layer.Name) bool { return !r.Writes(file) })
+	tops := len(r.Disks)
+	if r.Installer != nil && !r.Installer.CD {
+		tops++
+	}
+	slices.Sort(written)
+	return len(written) == tops && len(slices.Compact(written)) == tops && !slices.ContainsFunc(written, layer.Name.IsImage)
 }
