@@ -24,19 +24,31 @@ func newCrampedLab(t *testing.T, k *kit, capacity int64) (l *lab, leave func(fre
 	disk := harness.SmallDisk(t, capacity)
 	filler := harness.Must[*os.File](t)(os.Create(filepath.Join(disk, "filler")))
 	t.Cleanup(func() { _ = filler.Close() })
-	return newLabAt(t, k, filepath.Join(disk, "state")), func(free int64) {
+	l = newLabAt(t, k, filepath.Join(disk, "state"))
+	// qemu-img resolves its folder's path, which works only inside the namespace.
+	l.Prefix = []string{"nsenter", "--target", strings.Split(disk, "/")[2], "--user", "--mount", "--preserve-credentials"}
+	return l, func(free int64) {
 		t.Helper()
-		harness.Check(t, filler.Truncate(0))
-		for err := error(syscall.ENOSPC); errors.Is(err, syscall.ENOSPC); { // a running VM may take room meanwhile
+		for {
+			filled := harness.Must[os.FileInfo](t)(filler.Stat()).Size()
 			excess := harness.Must[int64](t)(state.FreeSpace(disk)) - free
 			if excess <= 0 {
+				harness.Check(t, filler.Truncate(max(0, filled+excess)))
 				return
 			}
-			if err = syscall.Fallocate(int(filler.Fd()), 0, 0, excess); !errors.Is(err, syscall.ENOSPC) {
+			if err := syscall.Fallocate(int(filler.Fd()), 0, filled, excess); !errors.Is(err, syscall.ENOSPC) { // a running VM may take room meanwhile
 				harness.Check(t, err)
 			}
 		}
 	}
+}
+
+// moreRoom goes page by page while each of a command's small files may be the one that does not fit.
+func moreRoom(free int64) int64 {
+	if free < 16*page {
+		return free + page
+	}
+	return free * 3
 }
 
 var blamesTheDisk = regexp.MustCompile(`(?i)no space left|make room|disk is full`)
@@ -44,7 +56,7 @@ var blamesTheDisk = regexp.MustCompile(`(?i)no space left|make room|disk is full
 // TestFullDisk gives each command no room at first, and a little more after each failure.
 func TestFullDisk(t *testing.T) {
 	t.Parallel()
-	const capacity = 32 * size.MiB
+	const capacity = 160 * size.MiB // on a tmpfs, all of a warm clone's RAM takes room
 	populated := newLab(t, newKit(t).serve(t))
 	populated.populate()
 	try := func(name string, needsRoom bool) {
@@ -53,18 +65,16 @@ func TestFullDisk(t *testing.T) {
 			l, leave := newCrampedLab(t, populated.kit, capacity)
 			model, stamp := e.begin(l)
 			choices, free := e.choices(model), int64(0)
-			for ; ; free = (free*2 + page) / page * page {
+			for ; ; free = moreRoom(free) {
 				leave(free)
 				result := l.Run(l.args(e.command)...)
 				if l.awaitRest(); result.Code == 0 {
 					break
 				}
 				if result.Code != 1 || !blamesTheDisk.MatchString(result.Stderr) || free > capacity {
-					t.Errorf("with %d bytes free it ended with %+v", free, result)
+					t.Fatalf("with %d bytes free it ended with %+v", free, result)
 				}
-				if l.expect("after the failure", choices[0]); free > capacity {
-					t.FailNow()
-				}
+				l.expect("after the failure", choices[0])
 			}
 			if needsRoom != (free > 0) {
 				t.Errorf("it first worked with %d bytes free", free)
