@@ -161,6 +161,8 @@ func TestCNIIsRebuiltWithTheSameAddress(t *testing.T) {
 		t.Errorf("with its address taken the VM got %v", a.IP)
 	}
 	shell(t, "rm /run/ipam/farm/"+first.IP.String())
+	// The kernel takes its time over the links of the namespaces that were unmounted above.
+	shell(t, `timeout 120 sh -c 'until [ $(ip -o link show type veth | wc -l) = 1 ]; do sleep 0.05; done'`)
 }
 
 func TestIdleTakesTheInterfaceDown(t *testing.T) {
