@@ -110,6 +110,9 @@ func checkDigest(d digest.Digest) error {
 
 // layers returns the disk that a manifest describes, bottom first.
 func (d document) layers() ([]Layer, error) {
+	if kind := d.newerType(); kind != "" {
+		return nil, fault.Invalid.Errorf("it has the format %.100q, which this build does not know; upgrade cocoon-macos", kind)
+	}
 	if len(d.Layers) == 0 {
 		return nil, fault.Invalid.Errorf("its manifest has no layers")
 	}
@@ -128,6 +131,22 @@ func (d document) layers() ([]Layer, error) {
 		return nil, fault.Invalid.Errorf("it is a container image (its layers are %.100q), not a disk", disk.MediaType)
 	}
 	return nil, errLayerType(disk)
+}
+
+// newerType returns a type in the manifest that is another version of one of the layered form's.
+func (d document) newerType() string {
+	kinds := []string{d.ArtifactType}
+	for _, blob := range d.Layers {
+		kinds = append(kinds, blob.MediaType)
+	}
+	for _, kind := range kinds {
+		for _, known := range []string{layeredArtifact, partType} {
+			if kind != known && strings.HasPrefix(kind, strings.TrimSuffix(known, "1")) {
+				return kind
+			}
+		}
+	}
+	return ""
 }
 
 func titled(blob v1.Descriptor) int {

@@ -174,11 +174,18 @@ func (m *Manager) checkNotUpstream(name string) error {
 // gather finds or makes, under work, every file that the draft needs.
 func (m *Manager) gather(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) error {
 	s := o.Settings
-	if err := m.gatherBootFiles(ctx, work, d, o); err != nil {
+	if err := m.gatherLoader(ctx, work, d, o); err != nil {
 		return err
 	}
 	if err := m.gatherDisks(ctx, work, d, o); err != nil {
 		return err
+	}
+	if s.Files.OVMFCode != "" {
+		code, err := copyFlash(ctx, work, s.Files.OVMFCode)
+		if err != nil {
+			return err
+		}
+		d.Hardware.Firmware = code.Layers.Top()
 	}
 	if s.Storage != nil {
 		if err := d.Disks[systemIndex].grow(*s.Storage); err != nil {
@@ -206,15 +213,8 @@ func (m *Manager) gather(ctx context.Context, work *layer.Work, d *draft, o Crea
 	return m.attachInstaller(ctx, work, &d.Record, s.Files.Installer, o.Resolve.Pull.Progress)
 }
 
-func (m *Manager) gatherBootFiles(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) (err error) {
+func (m *Manager) gatherLoader(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) (err error) {
 	files, hw := o.Settings.Files, &d.Hardware
-	if files.OVMFCode != "" {
-		code, err := copyFlash(ctx, work, files.OVMFCode)
-		if err != nil {
-			return err
-		}
-		hw.Firmware = code.Layers.Top()
-	}
 	switch {
 	case !d.hasLoader:
 		hw.Loader = ""
