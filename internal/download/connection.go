@@ -100,8 +100,7 @@ func endedEarly(err error) error {
 // receive writes body to the file until the piece is whole, or body fails or ends.
 func (c *connection) receive(p *piece, body io.Reader) error {
 	for {
-		rest := c.plan.remaining(p)
-		n, readErr := fill(body, c.buffer[:min(aligned(rest.Start+bufferSize), rest.End)-rest.Start])
+		n, readErr := fill(body, c.buffer[:min(bufferSize, c.plan.remaining(p).size())])
 		place, more := c.plan.claim(p, n, time.Now())
 		if limit := c.opts.MaxSize; limit > 0 && place.End > limit {
 			return refusal{errTooLarge(limit)}

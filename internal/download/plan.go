@@ -14,7 +14,7 @@ import (
 const (
 	// Pieces shrink as the end nears, so that the connections and the hash finish together.
 	maxPiece = 64 * size.MiB
-	minPiece = bufferSize
+	minPiece = 256 * size.KiB
 	// A connection this many times slower than an idle one loses its piece to it.
 	slowFactor = 4
 	// minGrace is the least time that a request gets to show its speed.
@@ -110,8 +110,7 @@ func (p *plan) cut(rate float64) *piece {
 	length := min(first.size(), p.ends[p.partAt(first.Start)]-first.Start)
 	if !p.whole {
 		worthAsking := int64(rate * p.latency.Seconds() * 4)
-		share := min(maxPiece, max(minPiece, worthAsking, p.free.size()/int64(2*p.connections)))
-		length = min(length, aligned(first.Start+share)-first.Start)
+		length = min(length, maxPiece, max(minPiece, worthAsking, p.free.size()/int64(2*p.connections)))
 	}
 	next := &piece{extent: extent{first.Start, first.Start + length}}
 	if first.Start = next.End; first.size() == 0 {
@@ -135,13 +134,10 @@ func (p *plan) split(rate float64, now time.Time) *piece {
 	if victim == nil {
 		return nil
 	}
-	half := &piece{extent: extent{aligned(victim.Start + victim.size()/2), victim.End}}
+	half := &piece{extent: extent{victim.Start + victim.size()/2, victim.End}}
 	victim.End = half.Start
 	return half
 }
-
-// aligned rounds an offset down to a whole buffer. The page cache takes such writes at less cost.
-func aligned(offset int64) int64 { return offset - offset%bufferSize }
 
 func (p *plan) partAt(offset int64) int {
 	i, _ := slices.BinarySearch(p.ends, offset+1)
