@@ -141,7 +141,7 @@ func checkRaw(h head, length int64) error {
 		allZero(h):
 		return nil
 	}
-	return fault.Invalid.Errorf("it is not a disk: not qcow2, vmdk, vhdx or vdi, and not raw with a partition table or a file system")
+	return fault.Invalid.Errorf("it is not a disk; give a qcow2, vmdk, vhdx or vdi, or a raw disk with a partition table or a file system")
 }
 
 func allZero(data []byte) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/registry"
 )
@@ -29,6 +30,9 @@ func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (digest.
 	}
 	defer w.End()
 	img, err := s.hold(w, target.String())
+	if fault.KindOf(err) == fault.NotFound {
+		return "", fmt.Errorf("%w; give an image that name with `cocoon-macos image tag`", err)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -206,6 +206,7 @@ func TestSave(t *testing.T) {
 	wantFault(t, h.Save(t.Context(), "missing", path), fault.NotFound, "not found")
 	wantFault(t, h.Save(t.Context(), "changed", folder), fault.Invalid, "not a regular file")
 	wantFault(t, h.Save(t.Context(), "changed", filepath.Join(folder, "no", "file")), fault.NotFound, "no folder")
+	wantFault(t, h.Save(t.Context(), "changed", h.layers.Path(img.Layers[0])), fault.Invalid, "state directory")
 	if string(read(t, path)) != "precious" {
 		t.Error("a failed save changed the file")
 	}

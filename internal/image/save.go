@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/state"
@@ -18,6 +19,9 @@ func (s *Store) Save(ctx context.Context, ref, path string) error {
 	target, err := saveTarget(path)
 	if err != nil {
 		return err
+	}
+	if s.holds(target) {
+		return fault.Invalid.Errorf("%s belongs to the state directory; save the image elsewhere", path)
 	}
 	w, err := s.layers.Begin()
 	if err != nil {
@@ -41,6 +45,21 @@ func (s *Store) Save(ctx context.Context, ref, path string) error {
 		return err
 	}
 	return state.Rename(partial.Name(), target)
+}
+
+// holds reports whether path is the format file, or lies in one of the state directory's own folders.
+func (s *Store) holds(path string) bool {
+	own := append(s.dir.Folders(), s.dir.FormatFile())
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		info, err := os.Stat(path)
+		if err == nil && slices.ContainsFunc(own, func(ours string) bool {
+			other, err := os.Stat(ours)
+			return err == nil && os.SameFile(info, other)
+		}) {
+			return true
+		}
+	}
+	return false
 }
 
 // saveTarget returns the absolute path to replace, through any symbolic link.
