@@ -95,8 +95,8 @@ func (r *Repository) retry(ctx context.Context, step func() error) error {
 	return r.explain(r.client.Retry(ctx, step))
 }
 
-// errDenied marks a registry's refusal of a login, or of its lack.
-var errDenied = errors.New("denied access")
+// ErrDenied marks a registry's refusal of a login, or of its lack.
+var ErrDenied = errors.New("denied access")
 
 func (r *Repository) explain(err error) error {
 	answer, answered := errors.AsType[*errcode.ErrorResponse](err)
@@ -107,7 +107,7 @@ func (r *Repository) explain(err error) error {
 		return fault.NotFound.Errorf("%s does not have it; check the name and the tag", r.ref.Host)
 	case errors.Is(err, auth.ErrBasicCredentialNotFound),
 		answered && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden):
-		return fmt.Errorf("%s %w; check the name, or run `cocoon-macos login %[1]s`", r.ref.Host, errDenied)
+		return fmt.Errorf("%s %w; check the name, or run `cocoon-macos login %[1]s`", r.ref.Host, ErrDenied)
 	case answered && len(answer.Errors) > 0: // without the URL, which may hold an upload's signed state
 		return fmt.Errorf("%s answered %d: %.300q", r.ref.Host, answer.StatusCode, answer.Errors.Error())
 	case answered:

@@ -43,7 +43,7 @@ func Login(ctx context.Context, host, user, password string, opts Options) error
 	defer r.Close()
 	registry := remote.Registry{RepositoryOptions: remote.RepositoryOptions{Client: r.auth, Reference: r.remote.Reference, PlainHTTP: r.remote.PlainHTTP}}
 	switch err := r.retry(ctx, func() error { return registry.Ping(ctx) }); {
-	case errors.Is(err, errDenied):
+	case errors.Is(err, ErrDenied):
 		return fmt.Errorf("%s refused the user name or the password", host)
 	case fault.KindOf(err) == fault.NotFound:
 		return fault.NotFound.Errorf("%s is not an OCI registry", host)

@@ -42,7 +42,7 @@ func privateServer(t *testing.T, tokens bool) *remote.Server {
 func wantAccess(t *testing.T, s *remote.Server, opts Options, want bool) {
 	t.Helper()
 	_, err := open(t, s.Ref("1"), opts).Resolve(t.Context())
-	if want && err != nil || !want && (!errors.Is(err, errDenied) || !strings.Contains(err.Error(), "cocoon-macos login "+s.Host)) {
+	if want && err != nil || !want && (!errors.Is(err, ErrDenied) || !strings.Contains(err.Error(), "cocoon-macos login "+s.Host)) {
 		t.Fatalf("got %v; want access: %v", err, want)
 	}
 }

@@ -41,6 +41,9 @@ func (d Dir) Leases() string { return filepath.Join(d.root, "leases") }
 // Locks holds the lock files.
 func (d Dir) Locks() string { return filepath.Join(d.root, "locks") }
 
+// Nodes holds, by node name, what cocoon-macos-node knows of its pods. Only that program makes it.
+func (d Dir) Nodes() string { return filepath.Join(d.root, "nodes") }
+
 // Folders lists the folders directly under the root.
 func (d Dir) Folders() []string {
 	return []string{

@@ -1,0 +1,10 @@
+// Command cocoon-macos-node makes a host a Kubernetes node whose pods are macOS VMs.
+package main
+
+import (
+	"os"
+
+	"cocoon-macos/internal/node"
+)
+
+func main() { os.Exit(node.Main(os.Args[1:])) }

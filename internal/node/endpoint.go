@@ -1,0 +1,97 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/gorilla/mux"
+	"k8s.io/client-go/util/cert"
+
+	"cocoon-macos/internal/fault"
+)
+
+// endpoint is where the API server comes for logs, exec and port-forward.
+type endpoint struct {
+	listener net.Listener
+	handler  http.Handler
+}
+
+func (n *node) listenForCallers(ctx context.Context, pods *pods) (*endpoint, error) {
+	certificate, err := n.certificate()
+	if err != nil {
+		return nil, err
+	}
+	gate := &gate{node: n}
+	if _, err := gate.authorities(ctx); err != nil {
+		return nil, err
+	}
+	listener, err := tls.Listen("tcp", n.listen.String(), &tls.Config{
+		Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot use --listen: %w", err)
+	}
+	// The verb does not go by the method, since a WebSocket runs a command with a GET.
+	routes := mux.NewRouter()
+	routes.Handle("/containerLogs/{namespace}/{pod}/{container}", gate.guard("get", pods.with(serveLogs))).Methods(http.MethodGet)
+	routes.Handle("/exec/{namespace}/{pod}/{container}", gate.guard("create", pods.with(serveExec)))
+	routes.Handle("/portForward/{namespace}/{pod}", gate.guard("create", pods.with(servePortForward)))
+	routes.NotFoundHandler = gate.guard("get", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "this node serves only logs, exec and port-forward", http.StatusNotImplemented)
+	}))
+	routes.MethodNotAllowedHandler = routes.NotFoundHandler
+	return &endpoint{listener, routes}, nil
+}
+
+func (n *node) certificate() (tls.Certificate, error) {
+	if n.tlsCert != "" {
+		certificate, err := tls.LoadX509KeyPair(n.tlsCert, n.tlsKey)
+		if err != nil {
+			err = fault.Invalid.Errorf("cannot use --tls-cert and --tls-key: %w", err)
+		}
+		return certificate, err
+	}
+	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(n.name, []net.IP{n.listen.Addr().AsSlice()}, nil)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certPEM, keyPEM)
+}
+
+func (e *endpoint) port() int32 {
+	return int32(netip.MustParseAddrPort(e.listener.Addr().String()).Port())
+}
+
+func (e *endpoint) serve(ctx context.Context) error {
+	server := &http.Server{
+		Handler: e.handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 4 << 20, // a command comes in the URL
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ErrorLog:       slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(e.listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// with finds the pod and the container that a request names.
+func (p *pods) with(serve func(*worker, http.ResponseWriter, *http.Request)) http.Handler {
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		names := mux.Vars(request)
+		if w := p.find(names["namespace"], names["pod"]); w != nil {
+			if pod, _ := w.snapshot(); names["container"] == "" || names["container"] == pod.Spec.Containers[0].Name {
+				serve(w, response, request)
+				return
+			}
+		}
+		http.Error(response, "this node runs no such pod or container", http.StatusNotFound)
+	})
+}

@@ -1,0 +1,153 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+)
+
+// The reasons for which a container waits. All but noRoom are the kubelet's.
+const (
+	creating    = "ContainerCreating"
+	crashLoop   = "CrashLoopBackOff"
+	badConfig   = "CreateContainerConfigError"
+	cannotStart = "RunContainerError"
+	noRoom      = "WaitingForRoom"
+)
+
+// setbackError keeps a VM from starting for now. The pod waits, and the node tries again.
+type setbackError struct {
+	reason string
+	error
+}
+
+func (e setbackError) Unwrap() error { return e.error }
+
+// launch starts the pod's VM, and keeps trying until it runs, the pod is refused, or ctx ends.
+func (w *worker) launch(ctx context.Context) error {
+	for failures := 0; ctx.Err() == nil; failures++ {
+		err := w.tryLaunch(ctx)
+		if err == nil || errors.As(err, new(refusalError)) || ctx.Err() != nil {
+			return err
+		}
+		setback := setbackError{cannotStart, err}
+		errors.As(err, &setback)
+		pause := backOff(2*time.Second, failures)
+		if setback.reason == noRoom { // asking again costs nothing
+			pause = time.Second
+		}
+		if _, v := w.snapshot(); setback.reason != noRoom || v.waiting.Reason != noRoom {
+			w.note(corev1.EventTypeWarning, "Failed", err.Error())
+		}
+		w.wait(setback.reason, err.Error())
+		w.edited.await(ctx, pause)
+	}
+	return context.Cause(ctx)
+}
+
+func (w *worker) tryLaunch(ctx context.Context) error {
+	pod, _ := w.snapshot()
+	wish, err := w.wishOf(pod)
+	if err != nil {
+		return err
+	}
+	o := vm.CreateOptions{Name: vmName(pod), Keeper: w.keeper(w.uid)}
+	memoryMiB := cmp.Or(wish.memoryMiB, vm.DefaultMemoryMiB)
+	if wish.warm != "" {
+		source, err := w.vms.Inspect(wish.warm)
+		if err = cmp.Or(err, wish.fitSource(source)); err != nil {
+			return err
+		}
+		o.Clone, memoryMiB = &vm.Origin{VM: wish.warm, Warm: true}, memoryOf(source)
+	}
+	if err := w.claimRoom(memoryMiB); err != nil {
+		return err
+	}
+	w.sources.forget()
+	if err := w.checkCommand(ctx); err != nil {
+		return err
+	}
+	if o.Clone == nil {
+		if err := w.fromImage(ctx, pod, wish, &o); err != nil {
+			return err
+		}
+	}
+	o.Settings.Net, o.Settings.Offline = &wish.network.config, &wish.network.offline
+	started, err := w.vms.Run(ctx, o, vm.StartOptions{})
+	if fault.KindOf(err) == fault.Invalid {
+		return refusalError{containerField + "resources", err.Error()}
+	}
+	if err != nil {
+		return err
+	}
+	w.save(func(r *record) {
+		r.attempt = attempt{VM: started.Name, VMID: started.VMID, ImageID: started.ImageDigest, Started: time.Now().UTC()}
+	})
+	w.note(corev1.EventTypeNormal, "Started", fmt.Sprintf("started vm %q with %d CPUs and %s", started.Name, started.CPUs, size.Format(memoryMiB*size.MiB)))
+	return nil
+}
+
+// vmName is recognisable in `cocoon-macos vm ls`, and new for each attempt.
+func vmName(pod *corev1.Pod) string {
+	return fmt.Sprintf("%.54s-%s", pod.Name, state.RandomID()[:8])
+}
+
+func (w *worker) claimRoom(memoryMiB int64) error {
+	if memoryMiB > w.room.memoryMiB {
+		return refusalError{containerField + "resources[memory]", fmt.Sprintf("the VM would have %s, and this node has %s for all of its VMs",
+			size.Format(memoryMiB*size.MiB), size.Format(w.room.memoryMiB*size.MiB))}
+	}
+	if err := w.room.claim(w.uid, memoryMiB); err != nil {
+		return setbackError{noRoom, err}
+	}
+	return nil
+}
+
+// checkCommand finds a missing Secret, or a value that no guest can take, before a pull and a boot are spent.
+func (w *worker) checkCommand(ctx context.Context) error {
+	cmd, skipped, err := w.command(ctx)
+	if err == nil {
+		cmd.Args = announced(cmd.Args)
+		err = cmd.Check()
+	}
+	if err != nil {
+		return setbackError{badConfig, err}
+	}
+	if len(skipped) > 0 {
+		w.note(corev1.EventTypeWarning, "InvalidEnvironmentVariableNames", fmt.Sprintf("skipped the keys that are no names for variables: %.500s", strings.Join(skipped, ", ")))
+	}
+	return nil
+}
+
+func (w *worker) fromImage(ctx context.Context, pod *corev1.Pod, wish wish, o *vm.CreateOptions) error {
+	img, err := w.obtain(ctx, pod, wish.image)
+	if err != nil {
+		return err
+	}
+	// By digest, since another pod's pull may move the name meanwhile.
+	o.Image, o.Settings, o.Resolve.Pull.Progress = img.Digest().String(), w.settings, w.showProgress()
+	if wish.cpus != 0 {
+		o.Settings.CPUs = &wish.cpus
+	}
+	if wish.memoryMiB != 0 {
+		o.Settings.MemoryMiB = &wish.memoryMiB
+	}
+	if wish.diskSize != 0 {
+		o.Settings.Storage = &wish.diskSize
+	}
+	if wish.diskSize != 0 && wish.diskSize < img.VirtualSize || wish.diskSize > layer.MaxSize {
+		return refusalError{annotationField(diskKey), fmt.Sprintf("a disk can only grow, from the image's %s up to %s", size.Format(img.VirtualSize), size.Format(layer.MaxSize))}
+	}
+	return nil
+}

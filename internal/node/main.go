@@ -1,0 +1,82 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	ossignal "os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	vklog "github.com/virtual-kubelet/virtual-kubelet/log"
+	vkslog "github.com/virtual-kubelet/virtual-kubelet/log/slog"
+	"k8s.io/klog/v2"
+
+	"cocoon-macos/internal/fault"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+// Main runs the command line and returns its exit code.
+func Main(args []string) int {
+	ctx, stop := ossignal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	root, parsed := Root(), false
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		parsed = true
+		return startLog(os.Getenv("COCOON_MACOS_LOG_LEVEL"))
+	}
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "error:", err)
+	if !parsed || fault.KindOf(err) == fault.Invalid {
+		return 2
+	}
+	return 1
+}
+
+// Root returns the command, from which the manual page is made.
+func Root() *cobra.Command {
+	var flags flags
+	root := &cobra.Command{
+		Use: "cocoon-macos-node", Short: "Make this host a Kubernetes node whose pods are macOS VMs", Args: cobra.NoArgs,
+		Long: "Make this host a Kubernetes node whose pods are macOS VMs.\n" +
+			"The VMs and their commands go on when this program ends, and it adopts them when it starts again.",
+		Example: "  cocoon-macos-node --kubeconfig /etc/cocoon-macos/kubeconfig --listen 192.0.2.10 --slots 4",
+		Version: version, SilenceErrors: true, SilenceUsage: true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config()
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), config)
+		},
+	}
+	flags.add(root.Flags())
+	root.AddCommand(&cobra.Command{
+		Use: runnerCommand, Hidden: true, Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error { return runnerMain(cmd.Context(), args[0], args[1]) },
+	})
+	return root
+}
+
+// startLog sends our messages and the libraries' to standard error.
+func startLog(name string) error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(cmp.Or(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), "ing"), "info"))) != nil {
+		return fault.Invalid.Errorf("COCOON_MACOS_LOG_LEVEL must be debug, info, warn or error, not %q", name)
+	}
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	slog.SetDefault(logger)
+	klog.SetSlogLogger(logger)
+	vklog.L = vkslog.FromSlog(logger)
+	return nil
+}

@@ -1,0 +1,148 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/progress"
+	"cocoon-macos/internal/registry"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
+)
+
+// progressPeriod spaces the reports of a pull, since each is a write to the API server.
+const progressPeriod = 10 * time.Second
+
+// obtain returns the pod's image, after a pull if its policy or its right to the image calls for one.
+func (w *worker) obtain(ctx context.Context, pod *corev1.Pod, ref registry.Reference) (image.Image, error) {
+	policy := pod.Spec.Containers[0].ImagePullPolicy
+	stored, err := w.vms.Images.Get(ref.String())
+	present := err == nil
+	// Kubernetes makes Always the default for :latest, also where there is no registry to ask.
+	if present && (policy != corev1.PullAlways || ref.Host == "") && w.guestList(stored.Name).admits(pod.Namespace) {
+		w.note(corev1.EventTypeNormal, "Pulled", fmt.Sprintf("the image %q is on this node already", ref))
+		return stored, nil
+	}
+	const absent = "this node has no image %q that the namespace may use, and %s"
+	if policy == corev1.PullNever {
+		return stored, setbackError{"ErrImageNeverPull", fmt.Errorf(absent, ref, "imagePullPolicy is Never")}
+	}
+	if ref.Host == "" {
+		return stored, setbackError{"ErrImagePull", fmt.Errorf(absent, ref, "the name has no registry's host to pull it from")}
+	}
+	began := time.Now()
+	w.note(corev1.EventTypeNormal, "Pulling", fmt.Sprintf("pulling the image %q", ref))
+	img, err := w.pull(ctx, pod, ref, present && policy != corev1.PullAlways)
+	if err != nil {
+		return img, setbackError{"ErrImagePull", fmt.Errorf("cannot pull %s: %w", ref, err)}
+	}
+	w.pulled.raise()
+	w.note(corev1.EventTypeNormal, "Pulled", fmt.Sprintf("the image %q (%s) was ready in %s", ref, size.Format(img.Size), time.Since(began).Round(time.Millisecond)))
+	return img, nil
+}
+
+// pull asks the registry with the pod's credentials. Unless the stored image is to be kept, it then
+// fetches what the reference means now. A forced pull would do that too, but reads every stored layer.
+func (w *worker) pull(ctx context.Context, pod *corev1.Pod, ref registry.Reference, keepStored bool) (image.Image, error) {
+	credentials, err := w.credentials(ctx, pod)
+	if err != nil {
+		return image.Image{}, err
+	}
+	opts := image.PullOptions{PlainHTTP: slices.Contains(w.plainHTTP, ref.Host), Credentials: credentials, Progress: w.showProgress()}
+	repository, err := registry.Open(ctx, ref, registry.Options{PlainHTTP: opts.PlainHTTP, Credentials: credentials})
+	if err != nil {
+		return image.Image{}, err
+	}
+	manifest, err := repository.Resolve(ctx)
+	if repository.Close(); errors.Is(err, registry.ErrDenied) {
+		err = fmt.Errorf("%s %w; check the name and the pod's imagePullSecrets", ref.Host, registry.ErrDenied)
+	}
+	if err != nil {
+		return image.Image{}, err
+	}
+	// The list exists before the image does, so that no other namespace ever sees the image without it.
+	if list := w.guestList(ref.String()); credentials != nil || !list.admits(pod.Namespace) {
+		if err := list.add(pod.Namespace); err != nil {
+			return image.Image{}, err
+		}
+	}
+	if keepStored {
+		return w.vms.Images.Get(ref.String())
+	}
+	opts.SHA256 = manifest.Digest.Encoded()
+	return w.vms.Images.Pull(ctx, ref.String(), opts)
+}
+
+// credentials returns the logins in the pod's pull secrets, or nil for the host's own.
+func (w *worker) credentials(ctx context.Context, pod *corev1.Pod) (registry.Credentials, error) {
+	var configs [][]byte
+	for _, ref := range pod.Spec.ImagePullSecrets {
+		from := source{secret: true, name: ref.Name}
+		data, err := w.sources.get(ctx, from, nil)
+		switch legacy := data[corev1.DockerConfigKey]; {
+		case apierrors.IsNotFound(err): // as a kubelet, go on without
+			w.note(corev1.EventTypeWarning, "FailedToRetrieveImagePullSecret", err.Error())
+		case err != nil:
+			return nil, err
+		case data[corev1.DockerConfigJsonKey] == "" && legacy == "":
+			return nil, fmt.Errorf("%s has no key %s; make it with `kubectl create secret docker-registry`", from, corev1.DockerConfigJsonKey)
+		default:
+			configs = append(configs, []byte(cmp.Or(data[corev1.DockerConfigJsonKey], `{"auths":`+legacy+`}`)))
+		}
+	}
+	if len(configs) == 0 {
+		return nil, nil
+	}
+	return registry.CredentialsFrom(configs...)
+}
+
+// showProgress puts a transfer's state in the container's status.
+func (w *worker) showProgress() progress.Func {
+	var mu sync.Mutex
+	var shown time.Time
+	return func(u progress.Update) {
+		mu.Lock()
+		defer mu.Unlock()
+		if u.Total > 0 && u.Done < u.Total && time.Since(shown) >= progressPeriod {
+			shown = time.Now()
+			w.wait(creating, fmt.Sprintf("%s: %s of %s (%d%%)", u.Label, size.Format(u.Done), size.Format(u.Total), 100*u.Done/u.Total))
+		}
+	}
+}
+
+// guestList is a folder with an empty file for each namespace that a repository has let in.
+// It exists only for a repository that was pulled from with a pull secret.
+type guestList string
+
+func (n *node) guestList(imageName string) guestList {
+	ref, _ := registry.ParseReference(imageName) // an image from a URL was pulled by no pod, and has no list
+	return guestList(filepath.Join(n.folder, "private", digest.FromString(ref.Host+"/"+ref.Repository).Encoded()))
+}
+
+func (l guestList) admits(namespace string) bool {
+	if _, err := os.Stat(string(l)); errors.Is(err, fs.ErrNotExist) {
+		return true
+	}
+	_, err := os.Stat(filepath.Join(string(l), namespace))
+	return err == nil
+}
+
+func (l guestList) add(namespace string) error {
+	if err := os.MkdirAll(string(l), 0o700); err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(filepath.Join(string(l), namespace), nil, 0o600), state.Sync(filepath.Dir(string(l))))
+}
