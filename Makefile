@@ -5,10 +5,10 @@ export PATH := $(shell scripts/tools-dir)/bin:$(PATH):/usr/sbin:/sbin
 export GOFLAGS += -trimpath -buildvcs=false
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION)'
+BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION) -X cocoon-macos/internal/node.version=$(VERSION)'
 BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 
-.PHONY: build cli run test test-macos soak bench bench-pull lint dist check-install clean
+.PHONY: build cli run test test-macos soak fleet-demo bench bench-pull lint dist check-install clean
 
 build:
 	@scripts/install go console
@@ -23,7 +23,7 @@ run: cli
 	@scripts/run
 
 test:
-	@scripts/install go runtime standin test console browser
+	@scripts/install go runtime standin test console browser kubernetes
 	@test/standin/build.sh >/dev/null
 	go test -timeout 20m $(TESTFLAGS) ./...
 
@@ -35,8 +35,14 @@ soak:
 	@scripts/install go runtime test
 	go test ./test/faults -run '^TestKills$$' -v -timeout 0 -kills $(or $(KILLS),5000) -seed $(or $(SEED),$$RANDOM)
 
+fleet-demo: export COCOON_MACOS_REQUIRE_KUBERNETES = 1
+fleet-demo:
+	@scripts/install go runtime standin kubernetes
+	@echo "The first run compiles Kubernetes' client, which takes a few minutes."
+	@cd test/fleet && CGO_ENABLED=0 go test -timeout 20m -run '^TestFleet$$/^proof$$' -demo
+
 bench:
-	@scripts/install go runtime standin test
+	@scripts/install go runtime standin test kubernetes
 	$(BENCH) -skip '^BenchmarkPull'
 
 bench-pull:

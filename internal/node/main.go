@@ -25,7 +25,7 @@ var version = "dev"
 func Main(args []string) int {
 	ctx, stop := ossignal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	root, parsed := Root(), false
+	root, parsed := rootCommand(), false
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		parsed = true
 		return startLog(os.Getenv("COCOON_MACOS_LOG_LEVEL"))
@@ -42,8 +42,7 @@ func Main(args []string) int {
 	return 1
 }
 
-// Root returns the command, from which the manual page is made.
-func Root() *cobra.Command {
+func rootCommand() *cobra.Command {
 	var flags flags
 	root := &cobra.Command{
 		Use: "cocoon-macos-node", Short: "Make this host a Kubernetes node whose pods are macOS VMs", Args: cobra.NoArgs,

@@ -47,7 +47,7 @@ func (w *worker) obtain(ctx context.Context, pod *corev1.Pod, ref registry.Refer
 	w.note(corev1.EventTypeNormal, "Pulling", fmt.Sprintf("pulling the image %q", ref))
 	img, err := w.pull(ctx, pod, ref, present && policy != corev1.PullAlways)
 	if err != nil {
-		return img, setbackError{"ErrImagePull", fmt.Errorf("cannot pull %s: %w", ref, err)}
+		return img, setbackError{"ErrImagePull", err}
 	}
 	w.pulled.raise()
 	w.note(corev1.EventTypeNormal, "Pulled", fmt.Sprintf("the image %q (%s) was ready in %s", ref, size.Format(img.Size), time.Since(began).Round(time.Millisecond)))
@@ -57,33 +57,38 @@ func (w *worker) obtain(ctx context.Context, pod *corev1.Pod, ref registry.Refer
 // pull asks the registry with the pod's credentials. Unless the stored image is to be kept, it then
 // fetches what the reference means now. A forced pull would do that too, but reads every stored layer.
 func (w *worker) pull(ctx context.Context, pod *corev1.Pod, ref registry.Reference, keepStored bool) (image.Image, error) {
-	credentials, err := w.credentials(ctx, pod)
-	if err != nil {
-		return image.Image{}, err
-	}
-	opts := image.PullOptions{PlainHTTP: slices.Contains(w.plainHTTP, ref.Host), Credentials: credentials, Progress: w.showProgress()}
-	repository, err := registry.Open(ctx, ref, registry.Options{PlainHTTP: opts.PlainHTTP, Credentials: credentials})
-	if err != nil {
-		return image.Image{}, err
-	}
-	manifest, err := repository.Resolve(ctx)
-	if repository.Close(); errors.Is(err, registry.ErrDenied) {
-		err = fmt.Errorf("%s %w; check the name and the pod's imagePullSecrets", ref.Host, registry.ErrDenied)
-	}
-	if err != nil {
-		return image.Image{}, err
+	access := registry.Options{PlainHTTP: slices.Contains(w.plainHTTP, ref.Host)}
+	var manifest registry.Manifest
+	var err error
+	if access.Credentials, err = w.credentials(ctx, pod); err == nil {
+		manifest, err = resolve(ctx, ref, access)
 	}
 	// The list exists before the image does, so that no other namespace ever sees the image without it.
-	if list := w.guestList(ref.String()); credentials != nil || !list.admits(pod.Namespace) {
-		if err := list.add(pod.Namespace); err != nil {
-			return image.Image{}, err
-		}
+	if list := w.guestList(ref.String()); err == nil && (access.Credentials != nil || !list.admits(pod.Namespace)) {
+		err = list.add(pod.Namespace)
 	}
-	if keepStored {
+	switch {
+	case err != nil:
+		return image.Image{}, fmt.Errorf("cannot pull %s: %w", ref, err)
+	case keepStored:
 		return w.vms.Images.Get(ref.String())
 	}
-	opts.SHA256 = manifest.Digest.Encoded()
-	return w.vms.Images.Pull(ctx, ref.String(), opts)
+	return w.vms.Images.Pull(ctx, ref.String(), image.PullOptions{
+		SHA256: manifest.Digest.Encoded(), PlainHTTP: access.PlainHTTP, Credentials: access.Credentials, Progress: w.showProgress(),
+	})
+}
+
+func resolve(ctx context.Context, ref registry.Reference, access registry.Options) (registry.Manifest, error) {
+	repository, err := registry.Open(ctx, ref, access)
+	if err != nil {
+		return registry.Manifest{}, err
+	}
+	defer repository.Close()
+	manifest, err := repository.Resolve(ctx)
+	if errors.Is(err, registry.ErrDenied) {
+		err = fmt.Errorf("%s %w; check the name and the pod's imagePullSecrets", ref.Host, registry.ErrDenied)
+	}
+	return manifest, err
 }
 
 // credentials returns the logins in the pod's pull secrets, or nil for the host's own.

@@ -70,6 +70,9 @@ func (v view) describe(pod *corev1.Pod, hostIP string) {
 	status, container := &pod.Status, v.container(&pod.Spec.Containers[0])
 	status.Phase, status.ContainerStatuses, status.StartTime = v.phase(), []corev1.ContainerStatus{container}, new(stamp(v.Accepted))
 	status.Reason, status.Message = valueOf(v.Failure).Reason, valueOf(v.Failure).Message
+	if waiting := container.State.Waiting; waiting != nil { // `kubectl describe` leaves out the container's own message
+		status.Message = waiting.Message
+	}
 	status.HostIP, status.HostIPs = hostIP, []corev1.HostIP{{IP: hostIP}}
 	if status.PodIP, status.PodIPs = v.IP, nil; v.IP != "" {
 		status.PodIPs = []corev1.PodIP{{IP: v.IP}}

@@ -48,6 +48,7 @@ func (n *Node) AsKubelet() *Node {
 	c := n.cluster
 	c.writePair(n.Name, c.Authority.Issue("system:node:"+n.Name, "system:nodes"))
 	c.kubeconfig(n.Name, fmt.Sprintf(`{"client-certificate": "%s.crt", "client-key": "%[1]s.key"}`, n.Name))
+	n.flags = append(n.flags, "--client-ca", filepath.Join(c.dir, "ca.crt")) // a kubelet may not read the published one
 	return n
 }
 

@@ -1,0 +1,40 @@
+package node
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"cocoon-macos/internal/host"
+	"cocoon-macos/internal/vm"
+)
+
+func TestReadyFollowsTheChecksThatMatter(t *testing.T) {
+	for _, test := range []struct {
+		check          host.Check
+		accel          vm.Accel
+		ready, capable corev1.ConditionStatus
+	}{
+		{host.Check{Name: "disk", Status: host.Warn}, "kvm", "True", "True"},
+		{host.Check{Name: "kvm", Status: host.Fail}, "kvm", "False", "False"},
+		{host.Check{Name: "kvm", Status: host.Fail}, "tcg", "True", "False"},
+		{host.Check{Name: "qemu", Status: host.Fail}, "tcg", "False", "False"},
+	} {
+		got := verdicts([]host.Check{test.check}, vm.Settings{Changes: vm.Changes{Accel: test.accel}})
+		if got[0].Status != test.ready || got[1].Status != test.capable {
+			t.Errorf("%+v gave %v", test, got)
+		}
+	}
+}
+
+func TestRoomCountsMemoryAndSlots(t *testing.T) {
+	r := newRoom(nil)
+	r.slots, r.memoryMiB = 2, 1000
+	r.occupy("adopted", 600)
+	if r.claim("large", 401) == nil || r.claim("fitting", 400) != nil || r.claim("adopted", 600) != nil || r.claim("third", 0) == nil {
+		t.Errorf("the room holds %v", r.taken)
+	}
+	if r.release("adopted"); r.claim("large", 401) != nil {
+		t.Errorf("the room holds %v", r.taken)
+	}
+}
