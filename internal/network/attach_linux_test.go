@@ -138,12 +138,14 @@ func TestLearningTheAddressWithoutCapturing(t *testing.T) {
 func TestCNIIsRebuiltWithTheSameAddress(t *testing.T) {
 	dir, config := isolated(t, ""), cniConfig(t, strings.Replace(onBridge, `"ipMasq": true,`, "", 1))
 	first := attach(t, dir, config)
+	// A closing socket can keep an unmounted namespace and its link alive, which a reboot would not.
+	reboot := "nsenter --net=" + first.Netns + " ip link del eth0 && umount " + first.Netns
 	for _, loss := range []string{
 		"true",
-		"umount " + first.Netns + " && ip link del cni0",
+		reboot + " && ip link del cni0",
 		"nsenter --net=" + first.Netns + " ip link del tap0",
 		"nsenter --net=" + first.Netns + " ip link del eth0",
-		"umount " + first.Netns + " && rm -r /run/ipam " + first.Netns,
+		reboot + " && rm -r /run/ipam " + first.Netns,
 	} {
 		shell(t, loss)
 		t.Run(loss, func(t *testing.T) {
@@ -156,13 +158,11 @@ func TestCNIIsRebuiltWithTheSameAddress(t *testing.T) {
 			greets(t, a, a.IP)
 		})
 	}
-	shell(t, "umount "+first.Netns+" && printf other > /run/ipam/farm/"+first.IP.String())
+	shell(t, reboot+" && printf other > /run/ipam/farm/"+first.IP.String())
 	if a := attach(t, dir, config); !a.IP.IsValid() || a.IP == first.IP {
 		t.Errorf("with its address taken the VM got %v", a.IP)
 	}
 	shell(t, "rm /run/ipam/farm/"+first.IP.String())
-	// The kernel takes its time over the links of the namespaces that were unmounted above.
-	shell(t, `timeout 120 sh -c 'until [ $(ip -o link show type veth | wc -l) = 1 ]; do sleep 0.05; done'`)
 }
 
 func TestIdleTakesTheInterfaceDown(t *testing.T) {
