@@ -1,9 +1,12 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"sync"
 	"time"
 )
 
@@ -22,7 +25,10 @@ type migrationURI struct {
 	URI string `json:"uri"`
 }
 
-func (m *Monitor) beginMigration(ctx context.Context, command string, file *os.File, contents Contents) error {
+// beginMigration gives QEMU one end of a pipe, and closes it here. A pipe is the one way
+// to a file that every version has: 7.2 lacks "file:", and later ones deprecate "fd:" for files.
+func (m *Monitor) beginMigration(ctx context.Context, command string, pipe *os.File, contents Contents) error {
+	defer pipe.Close()
 	type capability struct {
 		Name  string `json:"capability"`
 		State bool   `json:"state"`
@@ -33,23 +39,32 @@ func (m *Monitor) beginMigration(ctx context.Context, command string, file *os.F
 	if err != nil {
 		return err
 	}
-	name, err := m.passFile(ctx, file)
+	name, err := m.passFile(ctx, pipe)
 	if err != nil {
 		return err
 	}
 	return do(ctx, m, command, migrationURI{"fd:" + name})
 }
 
-// Save writes a paused guest's state to file. Afterwards QEMU holds no lock on the disks.
-func (m *Monitor) Save(ctx context.Context, file *os.File, contents Contents) error {
+// Save writes a paused guest's state to out. Afterwards QEMU holds no lock on the disks.
+func (m *Monitor) Save(ctx context.Context, out io.Writer, contents Contents) error {
 	err := do(ctx, m, "migrate-set-parameters", struct {
 		Bandwidth int64 `json:"max-bandwidth"`
 	}{1 << 40}) // the default is 128 MiB/s
 	if err != nil {
 		return err
 	}
-	if err := m.beginMigration(ctx, "migrate", file, contents); err != nil {
+	ours, theirs, err := os.Pipe()
+	if err != nil {
 		return err
+	}
+	defer ours.Close()
+	defer context.AfterFunc(ctx, func() { _ = ours.Close() })()
+	if err := m.beginMigration(ctx, "migrate", theirs, contents); err != nil {
+		return err
+	}
+	if _, err := io.Copy(out, ours); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	result, err := m.awaitMigration(ctx)
 	if err == nil && result.Status != "completed" {
@@ -59,9 +74,20 @@ func (m *Monitor) Save(ctx context.Context, file *os.File, contents Contents) er
 }
 
 // Load reads what Save wrote into a QEMU started with Spec.Incoming, and leaves the
-// guest paused. If the state does not fit, QEMU exits, and says why in its log.
-func (m *Monitor) Load(ctx context.Context, file *os.File, contents Contents) error {
-	if err := m.beginMigration(ctx, "migrate-incoming", file, contents); err != nil {
+// guest paused. If the state does not fit or is cut short, QEMU exits, and says why in its log.
+func (m *Monitor) Load(ctx context.Context, in io.Reader, contents Contents) error {
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	var feeding sync.WaitGroup
+	defer feeding.Wait()
+	defer ours.Close()
+	feeding.Go(func() {
+		_, _ = io.Copy(ours, in)
+		_ = ours.Close()
+	})
+	if err := m.beginMigration(ctx, "migrate-incoming", theirs, contents); err != nil {
 		return err
 	}
 	return poll(ctx, func() (bool, error) {
