@@ -34,6 +34,8 @@ type Target struct {
 	Login       Login
 	HostKeyFile string    // pinned at the first login, in known_hosts form
 	Started     time.Time // when QEMU started
+
+	resumed bool
 }
 
 // Client is one SSH connection to a guest. Its methods may be called concurrently,

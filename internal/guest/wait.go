@@ -55,7 +55,16 @@ func Reach(ctx context.Context, target Target) (net.Conn, error) {
 	return conn, err
 }
 
+// Rejoin is Open for a guest that has just been resumed, and so is past its boot.
+func Rejoin(ctx context.Context, target Target) (*Client, error) {
+	target.resumed = true
+	return Open(ctx, target)
+}
+
 func (t Target) booted() bool {
+	if t.resumed {
+		return true
+	}
 	pinned, err := readPin(t.HostKeyFile)
 	return err == nil && pinned.used.After(t.Started)
 }

@@ -35,17 +35,21 @@ func (o ExecOptions) check() error {
 	return o.Check()
 }
 
+func (o ExecOptions) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if o.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, o.Timeout, fault.Timeout.Errorf("%w after %s", ErrCommandTimeout, o.Timeout))
+}
+
 // Exec runs a command in a running guest and returns its exit code.
 // The timeout and ctx's end also end the command in the guest.
 func (m *Manager) Exec(ctx context.Context, name string, o ExecOptions) (code int, err error) {
 	if err := o.check(); err != nil {
 		return 0, err
 	}
-	if o.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, o.Timeout, fault.Timeout.Errorf("%w after %s", ErrCommandTimeout, o.Timeout))
-		defer cancel()
-	}
+	ctx, cancel := o.bound(ctx)
+	defer cancel()
 	err = m.InGuest(ctx, name, o.Login, func(client *guest.Client) (err error) {
 		code, err = client.Exec(ctx, o.Command)
 		return err
@@ -82,9 +86,5 @@ func reach[T any](ctx context.Context, m *Manager, name string, login guest.Logi
 	note := time.AfterFunc(quietWait, func() { slog.Info(fmt.Sprintf("waiting for vm %q to answer SSH", name)) })
 	defer note.Stop()
 	timeout := max(answerTimeout, time.Until(target.Started.Add(DefaultWaitTimeout)).Round(time.Second))
-	err = within(ctx, timeout, fmt.Sprintf("vm %q did not answer SSH", name), func(ctx context.Context) (err error) {
-		opened, err = open(ctx, target)
-		return err
-	})
-	return opened, err
+	return awaitSSH(ctx, name, target, timeout, open)
 }

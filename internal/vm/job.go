@@ -30,13 +30,17 @@ func (m *Manager) RunJob(ctx context.Context, o CreateOptions, start StartOption
 		}
 	}
 	start.Wait = true
-	err = m.RunTemporary(ctx, o, start, func(vm Started) (err error) {
+	err = m.runTemporary(ctx, o, start, func(vm Started) (err error) {
+		// A second login would be much of a warm job's time.
 		for _, files := range job.CopyIn {
-			if err := m.copyExactly(ctx, vm.Name, files, (*guest.Client).Upload); err != nil {
+			files.Exact = true
+			if err := vm.login.Upload(ctx, files); err != nil {
 				return fmt.Errorf("cannot copy in %s: %w", files.From, err)
 			}
 		}
-		code, err = m.Exec(ctx, vm.Name, job.ExecOptions)
+		bounded, cancel := job.bound(ctx)
+		defer cancel()
+		code, err = vm.login.Exec(bounded, job.Command)
 		for _, failure := range m.copyOut(ctx, vm.Name, job.CopyOut) {
 			if err == nil && code == 0 {
 				err = failure
@@ -57,7 +61,9 @@ func (m *Manager) copyOut(ctx context.Context, name string, copies []guest.Copy)
 	}
 	innerFirst := func(a, b guest.Copy) int { return cmp.Compare(depth(b), depth(a)) }
 	for _, files := range slices.SortedStableFunc(slices.Values(copies), innerFirst) {
-		err := m.copyExactly(ctx, name, files, (*guest.Client).Download)
+		files.Exact = true
+		// With a login of its own, since the command may have broken the last one.
+		err := m.InGuest(ctx, name, guest.Login{}, func(client *guest.Client) error { return client.Download(ctx, files) })
 		if ctx.Err() != nil {
 			break
 		}
@@ -66,9 +72,4 @@ func (m *Manager) copyOut(ctx context.Context, name string, copies []guest.Copy)
 		}
 	}
 	return failures
-}
-
-func (m *Manager) copyExactly(ctx context.Context, name string, files guest.Copy, direction func(*guest.Client, context.Context, guest.Copy) error) error {
-	files.Exact = true
-	return m.InGuest(ctx, name, guest.Login{}, func(client *guest.Client) error { return direction(client, ctx, files) })
 }

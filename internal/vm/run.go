@@ -12,7 +12,9 @@ import (
 
 // Run creates and starts a VM, all or nothing.
 func (m *Manager) Run(ctx context.Context, o CreateOptions, start StartOptions) (Started, error) {
-	return m.runWith(ctx, o, start, nil)
+	started, err := m.runWith(ctx, o, start, nil)
+	started.hangUp()
+	return started, err
 }
 
 func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptions, announce func(*Record) error) (Started, error) {
@@ -43,7 +45,7 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 	if err != nil {
 		return Started{}, err
 	}
-	if started, err = m.greet(ctx, started, start); err == nil {
+	if err = m.greet(ctx, &started, start); err == nil {
 		return started, nil
 	}
 	undo, cancel := undoContext(ctx)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/host"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/network"
@@ -39,6 +40,7 @@ type Started struct {
 	AlreadyRunning bool `json:"already_running"`
 
 	resumed bool
+	login   *guest.Client // see greet
 }
 
 func (o StartOptions) check(r Record, hasLoader bool) error {
@@ -57,7 +59,9 @@ func (m *Manager) Start(ctx context.Context, name string, o StartOptions) (Start
 	if err != nil {
 		return Started{}, err
 	}
-	return m.greet(ctx, started, o)
+	err = m.greet(ctx, &started, o)
+	started.hangUp()
+	return started, err
 }
 
 func (h *held) start(ctx context.Context, o StartOptions) (Started, error) {

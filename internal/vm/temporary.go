@@ -15,9 +15,9 @@ import (
 // with a VM's name and vmid.
 const ReapCommand = "reap"
 
-// RunTemporary runs a VM for as long as use takes, and then removes it. If this
+// runTemporary runs a VM for as long as use takes, and then removes it. If this
 // process is killed at any moment, a reaper process removes it instead.
-func (m *Manager) RunTemporary(ctx context.Context, o CreateOptions, start StartOptions, use func(Started) error) error {
+func (m *Manager) runTemporary(ctx context.Context, o CreateOptions, start StartOptions, use func(Started) error) error {
 	var reaper *exec.Cmd
 	defer func() {
 		if reaper != nil && reaper.Process != nil {
@@ -46,6 +46,7 @@ func (m *Manager) RunTemporary(ctx context.Context, o CreateOptions, start Start
 			slog.Warn(fmt.Sprintf("could not remove vm %q: %v", started.Name, err))
 		}
 	}()
+	defer started.hangUp()
 	return use(started)
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"time"
 
@@ -26,11 +25,7 @@ const (
 // DefaultIPTimeout is how long a guest gets to take an address, unless the caller says.
 const DefaultIPTimeout = 2 * time.Minute
 
-const (
-	ipPoll = 50 * time.Millisecond
-	// refreshTimeout bounds the visit to a resumed guest when nobody asked to wait.
-	refreshTimeout = 15 * time.Second
-)
+const ipPoll = 50 * time.Millisecond
 
 // WaitOptions say what to wait for.
 type WaitOptions struct {
@@ -44,7 +39,11 @@ func (m *Manager) Wait(ctx context.Context, name string, o WaitOptions) error {
 	timeout := cmp.Or(o.Timeout, DefaultWaitTimeout)
 	switch cmp.Or(o.For, ForSSH) {
 	case ForSSH:
-		client, err := m.awaitSSH(ctx, name, o.Login, timeout)
+		target, err := m.target(name, o.Login)
+		if err != nil {
+			return err
+		}
+		client, err := awaitSSH(ctx, name, target, timeout, guest.Wait)
 		if err == nil {
 			_ = client.Close()
 		}
@@ -80,12 +79,13 @@ func within(ctx context.Context, timeout time.Duration, failure string, step fun
 	}
 }
 
-func (m *Manager) awaitSSH(ctx context.Context, name string, login guest.Login, timeout time.Duration) (client *guest.Client, err error) {
+// awaitSSH gives open until the timeout to get through to a guest's sshd.
+func awaitSSH[T any](ctx context.Context, name string, target guest.Target, timeout time.Duration, open func(context.Context, guest.Target) (T, error)) (opened T, err error) {
 	err = within(ctx, timeout, fmt.Sprintf("vm %q did not answer SSH", name), func(ctx context.Context) (err error) {
-		client, err = m.AwaitLogin(ctx, name, login)
+		opened, err = open(ctx, target)
 		return err
 	})
-	return client, err
+	return opened, err
 }
 
 // IP returns the address that a running guest uses, once it has been seen to.
@@ -111,42 +111,4 @@ func (m *Manager) IP(ctx context.Context, name string, timeout time.Duration) (i
 
 func errNoWatcher(name string) error {
 	return fault.Conflict.Errorf("the supervisor of vm %q, which learns its address, has died; `vm start` brings it back", name)
-}
-
-// greet does what follows a start and needs no lock: it waits for a login if asked to,
-// and gives a resumed guest the time and fresh entropy.
-func (m *Manager) greet(ctx context.Context, started Started, o StartOptions) (Started, error) {
-	if !o.Wait && !started.resumed {
-		return started, nil
-	}
-	var client *guest.Client
-	var err error
-	timeout := refreshTimeout
-	if o.Wait {
-		timeout = cmp.Or(o.WaitTimeout, DefaultWaitTimeout)
-	} else {
-		err = m.checkOnline(ctx, started.Name)
-	}
-	if err == nil {
-		client, err = m.awaitSSH(ctx, started.Name, guest.Login{}, timeout)
-	}
-	if err != nil && (o.Wait || ctx.Err() != nil) {
-		return Started{}, err
-	}
-	if err == nil {
-		defer client.Close()
-		if started.resumed {
-			err = within(ctx, timeout, "it did not finish", client.Refresh)
-		}
-	}
-	if ctx.Err() != nil {
-		return Started{}, context.Cause(ctx)
-	}
-	if err != nil {
-		slog.Warn(fmt.Sprintf("vm %q resumed with its old clock and entropy: %v", started.Name, err))
-	}
-	if ip := m.run(started.Name).IP; ip.IsValid() {
-		started.IP = ip.String()
-	}
-	return started, nil
 }
