@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
@@ -130,11 +128,11 @@ func (s *staging) open(v version, keep extents) (data, notes *os.File, err error
 }
 
 func checkSpace(folder string, need int64) error {
-	var fs unix.Statfs_t
-	if err := unix.Statfs(folder, &fs); err != nil {
-		return fmt.Errorf("cannot tell the free space in %s: %w", folder, err)
+	free, err := state.FreeSpace(folder)
+	if err != nil {
+		return err
 	}
-	if free := int64(fs.Bavail * uint64(fs.Bsize)); fs.Blocks > 0 && free < need {
+	if free < need {
 		return fmt.Errorf("it needs %s more in %s, where %s is free; make room, or choose another --state-dir",
 			size.Format(need), filepath.Dir(folder), size.Format(free))
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/download"
-	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/host"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/state"
@@ -82,12 +81,11 @@ func (s *Store) Install(ctx context.Context, from, sha256 string, report progres
 	if from == "" {
 		wanted = s.fallback
 	}
-	if sha256 != "" {
-		wanted.digest = digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(strings.ToLower(strings.TrimSpace(sha256)), "sha256:"))
-		if wanted.digest.Validate() != nil {
-			return "", fault.Invalid.Errorf("%q is not a SHA-256 digest; give its 64 hex digits", sha256)
-		}
+	pinned, err := download.ParseSHA256(sha256)
+	if err != nil {
+		return "", err
 	}
+	wanted.digest = cmp.Or(pinned, wanted.digest)
 	if _, err := s.installed(); errors.Is(err, state.ErrNewer) {
 		return "", err
 	}

@@ -10,14 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/host"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/opencore"
-	"cocoon-macos/internal/process"
-	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 )
 
@@ -29,14 +25,6 @@ type CreateOptions struct {
 	Clone    *Origin              // instead of Image
 	Settings Settings
 	Keeper   string // see Record.Keeper
-}
-
-// draft is a VM that is not stored yet.
-type draft struct {
-	Record
-	secrets   secrets
-	hasLoader bool
-	source    Record // of a clone, as it was when the clone was planned
 }
 
 // Create makes a VM and does not boot it. A display belongs to one start, so vnc is only checked.
@@ -84,170 +72,6 @@ func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, announc
 	return h, nil
 }
 
-// plan checks all that can be checked without making anything.
-func (m *Manager) plan(o CreateOptions, start StartOptions) (*draft, error) {
-	s := o.Settings
-	d := &draft{
-		Record: Record{
-			Hardware: Hardware{CPUs: DefaultCPUs, MemoryMiB: DefaultMemoryMiB},
-			Accel:    Auto, Net: network.Config{Mode: network.User},
-			Disks: Disks{{Name: "nvram", Port: nvramPort}, {Name: "system", Port: qemu.SystemPort}},
-		},
-		secrets: secrets{User: defaultUser, Password: defaultPassword}, hasLoader: true,
-	}
-	if o.Clone != nil {
-		if err := m.inherit(d, *o.Clone, s); err != nil {
-			return nil, err
-		}
-	} else if o.Image == "" && (s.Files.Installer == "" || s.Files.Installer == None || s.Storage == nil) {
-		return nil, fault.Invalid.Errorf("name an image, or give --installer and --storage to begin with an empty disk")
-	}
-	d.Name, d.VMID, d.Keeper = cmp.Or(o.Name, "mac-"+state.RandomID()[:8]), state.RandomID(), o.Keeper
-	if s.Files.OpenCore != "" {
-		d.hasLoader = s.Files.OpenCore != None
-	}
-	err := firstError(checkName("name", d.Name), d.apply(s), s.Files.check(), d.checkRest(s))
-	if err == nil && o.Clone != nil && o.Clone.Warm {
-		err = d.checkWarm(*o.Clone, s)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := firstError(start.check(d.Record, d.hasLoader), m.checkFree(d.Name)); err != nil {
-		return nil, err
-	}
-	if d.Net, err = d.Net.Check(); err != nil {
-		return nil, err
-	}
-	return d, checkPrograms(d.hasLoader)
-}
-
-// checkRest checks, as far as it can without an image or media, what apply leaves out.
-func (d *draft) checkRest(s Settings) error {
-	if s.Storage != nil {
-		trial := d.Disks[systemIndex]
-		if err := trial.grow(*s.Storage); err != nil {
-			return err
-		}
-	}
-	if s.Files.Installer != "" && s.Files.Installer != None && d.Installer == nil {
-		if _, err := d.freePort(); err != nil {
-			return err
-		}
-	}
-	if s.Model != "" {
-		return opencore.CheckModel(s.Model)
-	}
-	return nil
-}
-
-func checkPrograms(hasLoader bool) error {
-	programs := []process.Program{process.QEMU, process.QEMUImg}
-	if hasLoader {
-		programs = append(programs, process.MFormat, process.MCopy)
-	}
-	for _, program := range programs {
-		if _, err := program.Find(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (m *Manager) checkFree(name string) error {
-	if err := m.checkNotUpstream(name); err != nil {
-		return err
-	}
-	if _, err := m.read(name); !errors.Is(err, errMissing) {
-		return fault.Conflict.Errorf("vm %q already exists; rm it first or pick another --name", name)
-	}
-	return nil
-}
-
-func (m *Manager) checkNotUpstream(name string) error {
-	if _, err := os.Lstat(m.Dir.UpstreamVM(name)); err == nil {
-		return fault.Conflict.Errorf("vm %q belongs to cocoonstack/cocoon-macos, in %s; use that tool on it, or pick another --name", name, m.Dir.UpstreamVM(name))
-	}
-	return nil
-}
-
-// gather finds or makes, under work, every file that the draft needs.
-func (m *Manager) gather(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) error {
-	s := o.Settings
-	if err := m.gatherLoader(ctx, work, d, o); err != nil {
-		return err
-	}
-	if err := m.gatherDisks(ctx, work, d, o); err != nil {
-		return err
-	}
-	if s.Files.OVMFCode != "" {
-		code, err := copyFlash(ctx, work, s.Files.OVMFCode)
-		if err != nil {
-			return err
-		}
-		d.Hardware.Firmware = code.Layers.Top()
-	}
-	if s.Storage != nil {
-		if err := d.Disks[systemIndex].grow(*s.Storage); err != nil {
-			return err
-		}
-	}
-	// Every disk is frozen so far, except an NVRAM fresh from its template.
-	template := s.Files.OVMFVars
-	var err error
-	if o.Clone == nil && template == "" {
-		if _, template, err = host.OVMF(); err != nil {
-			return err
-		}
-	}
-	for i := range d.Disks {
-		if i == nvramIndex && template != "" {
-			d.Disks[i], err = copyFlash(ctx, work, template)
-		} else {
-			err = d.Disks[i].addTop(work)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return m.attachInstaller(ctx, work, &d.Record, s.Files.Installer, o.Resolve.Pull.Progress)
-}
-
-func (m *Manager) gatherLoader(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) (err error) {
-	files, hw := o.Settings.Files, &d.Hardware
-	switch {
-	case !d.hasLoader:
-		hw.Loader = ""
-		return nil
-	case o.Clone != nil && files.OpenCore == "":
-		return nil
-	}
-	if hw.Loader, err = m.Loaders.Resolve(ctx, work.Lease, files.OpenCore, o.Resolve.Pull.Progress); err != nil {
-		return err
-	}
-	emulated, err := m.Loaders.EmulatesSMC(hw.Loader)
-	if err == nil && !emulated && !hw.SMC {
-		slog.Warn("this loader does not enable VirtualSMC and no --osk was given, so macOS will not boot")
-	}
-	return err
-}
-
-func (m *Manager) gatherDisks(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) error {
-	switch {
-	case o.Clone != nil:
-		return m.share(ctx, work, d, *o.Clone)
-	case o.Image == "":
-		return nil
-	}
-	source, err := m.Images.Resolve(ctx, work, o.Image, o.Resolve)
-	if err != nil {
-		return err
-	}
-	d.Image, d.ImageDigest = cmp.Or(source.Name, o.Image), source.Layers.Top().Digest().String()
-	d.Disks[systemIndex].Layers, d.Disks[systemIndex].Size = source.Layers, source.VirtualSize
-	return nil
-}
-
 // establish gives the draft its identity and network, and writes its record last.
 func (h *held) establish(ctx context.Context, work *layer.Work, d *draft, o CreateOptions) (err error) {
 	if d.Saved == nil { // a warm clone's running system knows its identity already
@@ -276,7 +100,7 @@ func (h *held) establish(ctx context.Context, work *layer.Work, d *draft, o Crea
 	if err := os.Mkdir(string(h.folder), 0o700); err != nil {
 		return err
 	}
-	if err := firstError(state.Sync(h.m.Dir.Machines()), h.m.writeSecrets(d.Name, d.secrets), context.Cause(ctx)); err != nil {
+	if err := cmp.Or(state.Sync(h.m.Dir.Machines()), h.m.writeSecrets(d.Name, d.secrets), context.Cause(ctx)); err != nil {
 		return err
 	}
 	d.Created = time.Now().UTC()

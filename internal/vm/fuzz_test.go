@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -38,7 +39,7 @@ func encode[T any](tb testing.TB, value T) []byte {
 func storeSample(tb testing.TB) (*Manager, Record) {
 	tb.Helper()
 	m, err := Open(tb.TempDir())
-	check(tb, firstError(err, m.Dir.Init(), os.Mkdir(string(m.Dir.Machine("mac")), 0o700)))
+	check(tb, cmp.Or(err, m.Dir.Init(), os.Mkdir(string(m.Dir.Machine("mac")), 0o700)))
 	identity, err := opencore.NewIdentity(opencore.DefaultModel)
 	check(tb, err)
 	name := func(n int) layer.Name { return layer.Name(fmt.Sprintf("%016x.qcow2", n)) }

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -152,7 +153,7 @@ func (h *held) halt(ctx context.Context, signal syscall.Signal) error {
 		return err
 	}
 	_ = run.Supervisor.Signal(syscall.SIGCONT) // a stopped one would keep its ports until it is killed
-	if err := firstError(run.QEMU.Finish(ctx, qemuGrace), run.Supervisor.Finish(ctx, supervisorGrace), h.endStray(ctx, true)); err != nil {
+	if err := cmp.Or(run.QEMU.Finish(ctx, qemuGrace), run.Supervisor.Finish(ctx, supervisorGrace), h.endStray(ctx, true)); err != nil {
 		return err
 	}
 	if run = h.m.run(h.Name); run.QEMU.PID == 0 {

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -33,7 +34,7 @@ func (f HostFiles) check() error {
 			return fault.Invalid.Errorf("%s: %w", file.flag, err)
 		}
 	}
-	return firstError(checkFlash(f.OVMFCode), checkFlash(f.OVMFVars))
+	return cmp.Or(checkFlash(f.OVMFCode), checkFlash(f.OVMFVars))
 }
 
 func checkFlash(path string) error {

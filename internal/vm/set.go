@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -32,7 +33,7 @@ func (m *Manager) Set(ctx context.Context, name string, o SetOptions) (Info, err
 		return Info{}, err
 	}
 	d := &draft{Record: h.Record, secrets: old, hasLoader: h.Hardware.Loader != ""}
-	if err := firstError(d.apply(settings), settings.Files.check(), d.checkRest(settings)); err != nil {
+	if err := cmp.Or(d.apply(settings), settings.Files.check(), d.checkRest(settings)); err != nil {
 		return Info{}, err
 	}
 	grows := o.Storage != nil && *o.Storage > h.Disks[systemIndex].Size

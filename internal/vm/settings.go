@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -21,7 +22,7 @@ const (
 	maxPublished     = 256
 )
 
-// None, as the loader or the install media, means to go without.
+// None means to go without a loader, or without install media.
 const None = "none"
 
 // Changes are the settings that can change after Create. What is nil or empty stays.
@@ -98,17 +99,10 @@ func (d *draft) apply(s Settings) error {
 		d.secrets.SMCKey, r.Hardware.SMC = s.SMCKey, true
 	}
 	boot := opencore.Boot{ShowPicker: r.ShowPicker, BootArgs: r.BootArgs, Resolution: r.Hardware.Resolution}
-	return firstError(
+	return cmp.Or(
 		r.Hardware.check(), r.Accel.check(), d.secrets.check(), checkBoot(boot, d.hasLoader),
 		r.applyNetwork(s), r.addDataDisks(s.DataDisks),
 	)
-}
-
-func firstError(errs ...error) error {
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return errs[i]
-	}
-	return nil
 }
 
 func (h Hardware) check() error {

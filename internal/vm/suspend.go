@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,7 +72,7 @@ func (m *Manager) Suspend(ctx context.Context, name string) error {
 
 func (h *held) saveGuest(ctx context.Context, monitor *qemu.Monitor) error {
 	if status, err := monitor.Status(ctx); err != nil || status == qemu.IOError {
-		return firstError(err, fault.Conflict.Errorf("it is paused because the host's disk is full"))
+		return cmp.Or(err, fault.Conflict.Errorf("it is paused because the host's disk is full"))
 	}
 	work, err := h.m.Layers.Begin()
 	if err != nil {

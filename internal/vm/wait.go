@@ -57,7 +57,7 @@ func (m *Manager) Wait(ctx context.Context, name string, o WaitOptions) error {
 				return err
 			}
 			run := m.run(name)
-			return firstError(run.QEMU.Wait(ctx), run.Supervisor.Wait(ctx))
+			return cmp.Or(run.QEMU.Wait(ctx), run.Supervisor.Wait(ctx))
 		})
 	}
 	return fault.Invalid.Errorf("cannot wait for %q; the conditions are ssh, ip and stopped", o.For)

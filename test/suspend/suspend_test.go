@@ -44,7 +44,9 @@ func TestSuspendAndWarmClones(t *testing.T) {
 			h.TB.Errorf("vm %q has %q, want %q and its process alive", name, got, want)
 		}
 	}
-	entropy := func(h *harness.Host, name string) string { return h.Shell(name, "wc -c </dev/random; md5sum </dev/random") }
+	entropy := func(h *harness.Host, name string) string {
+		return h.Shell(name, "wc -c </dev/random; md5sum </dev/random")
+	}
 
 	h.Prints("mac", "vm", "suspend", "mac")
 	if info := h.Inspect("mac"); info.State != vm.Suspended || info.PID != 0 || info.LastExit.Reason != supervisor.Suspended || len(h.Processes()) > 0 {
