@@ -74,7 +74,12 @@ func TestFullDisk(t *testing.T) {
 				if result.Code != 1 || !blamesTheDisk.MatchString(result.Stderr) || free > capacity {
 					t.Fatalf("with %d bytes free it ended with %+v", free, result)
 				}
-				l.expect("after the failure", choices[0])
+				if e.restart != "a" {
+					l.expect("after the failure", choices[0])
+				} else if l.expect("after the failure", choices...) > 0 { // its power cannot be uncut
+					leave(capacity)
+					l.do("vm start a")
+				}
 			}
 			if needsRoom != (free > 0) {
 				t.Errorf("it first worked with %d bytes free", free)
@@ -87,10 +92,10 @@ func TestFullDisk(t *testing.T) {
 			e.checkRAM(l, stamp)
 		})
 	}
-	for _, name := range strings.Fields("pull import create run snapshot snapshot-running restore-running clone-running commit compact suspend resume clone-warm") {
+	for name := range strings.FieldsSeq("pull import create run snapshot snapshot-running restore restore-running clone-running commit compact suspend resume clone-warm") {
 		try(name, true)
 	}
-	for _, name := range strings.Fields("rm rm-running stop-force image-rm gc") {
+	for name := range strings.FieldsSeq("rm rm-running stop-force image-rm gc") {
 		try(name, false)
 	}
 }
