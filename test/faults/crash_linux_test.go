@@ -105,7 +105,8 @@ func TestAVMOutlivesItsSupervisor(t *testing.T) {
 	if info := l.Inspect("a"); info.State != vm.Running || info.PID != before.PID || info.SSHPort != 0 {
 		t.Errorf("without its supervisor it is %s, with the pid %d and the SSH port %d", info.State, info.PID, info.SSHPort)
 	}
-	l.do("gc", "vm snapshot a --tag s3", "verify", "vm start a")
+	l.Says(0, "has not started its network", "vm", "snapshot", "a", "--tag", "s3") // and so is not waited for
+	l.do("gc", "verify", "vm start a")
 	takeSnapshot(model)
 	if info := l.Inspect("a"); info.PID != before.PID || info.SSHPort != before.SSHPort || l.stamp("a") != stamp {
 		t.Errorf("with a new supervisor it has the pid %d and the SSH port %d, not %d and %d", info.PID, info.SSHPort, before.PID, before.SSHPort)
