@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -110,9 +111,10 @@ func (w warm) streams() {
 	following := w.Begin(follow)
 	equal(w.t, "the first line", harness.Must[string](w.t)(followed.ReadString('\n')), "1\n")
 
-	exec := w.Command("exec", "-i", "streams", "--", "sh", "-c", `cat; echo "$WORD" >&2; exit 7`)
-	exec.Stdin = strings.NewReader("typed\x00\xff")
-	equal(w.t, "the result of exec", w.Begin(exec).Result(), harness.Result{Stdout: "typed\x00\xff", Stderr: secret + "\ncommand terminated with exit code 7\n", Code: 7})
+	piped := w.Command("exec", "-i", "streams", "--", "sh", "-c", `cat; echo "$WORD" >&2; exit 7`)
+	piped.Stdin = strings.NewReader("typed\x00\xff")
+	equal(w.t, "the result of exec", w.Begin(piped).Result(), harness.Result{Stdout: "typed\x00\xff", Stderr: secret + "\ncommand terminated with exit code 7\n", Code: 7})
+	w.terminal("streams")
 	w.portForward("streams")
 	w.checkKept(secret)
 
@@ -120,6 +122,17 @@ func (w warm) streams() {
 	equal(w.t, "the rest of the log", string(harness.Must[[]byte](w.t)(io.ReadAll(followed))), "2\n3\nlast\n")
 	equal(w.t, "the exit code of logs -f", following.Result().Code, 0)
 	pod.AwaitExit(0)
+}
+
+// terminal gives kubectl one by script(1). Its size reaches the guest a moment after the command starts.
+func (w warm) terminal(pod string) {
+	kubectl := w.Command("exec", "-it", pod, "--", "sh", "-c", `until [ "$(stty size)" = "33 111" ]; do sleep 0.2; done; echo sized; exit 4`)
+	line := "stty rows 33 cols 111; '" + strings.Join(kubectl.Args, "' '") + "'"
+	script := exec.CommandContext(w.t.Context(), "script", "-qec", line, os.DevNull)
+	defer harness.Must[io.WriteCloser](w.t)(script.StdinPipe()).Close()
+	if result := w.Begin(script).Result(); result.Code != 4 || !strings.Contains(result.Stdout, "sized\r\n") {
+		w.t.Errorf("exec on a terminal gave %+v", result)
+	}
 }
 
 func (w warm) portForward(pod string) {
