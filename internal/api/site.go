@@ -111,13 +111,16 @@ func (s site) check(r *http.Request) error {
 	if !s.answersTo(r) {
 		return refuse(http.StatusForbidden, "this server does not answer to the host %.100q; use its address, or start it with --behind-proxy", r.Host)
 	}
-	scheme := "http"
+	own := &url.URL{Scheme: "http", Host: r.Host}
 	if r.TLS != nil {
-		scheme = "https"
+		own.Scheme = "https"
+	}
+	if s.proxy != nil && strings.EqualFold(own.Hostname(), s.proxy.Hostname()) {
+		own = s.proxy // the connection does not show its scheme or its port
 	}
 	for _, text := range r.Header.Values("Origin") {
 		origin, err := url.Parse(text)
-		if err != nil || !sameOrigin(origin, &url.URL{Scheme: scheme, Host: r.Host}) && !sameOrigin(origin, s.proxy) {
+		if err != nil || !sameOrigin(origin, own) && !sameOrigin(origin, s.proxy) {
 			return refuse(http.StatusForbidden, "pages from %.100q may not call this server; open its own console", text)
 		}
 	}

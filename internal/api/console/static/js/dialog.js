@@ -20,7 +20,7 @@ function valuesOf(form) {
     if (input.type === 'number') return input.value && input.valueAsNumber;
     return ['password', 'textarea'].includes(input.type) ? input.value : input.value.trim();
   };
-  return Object.fromEntries([...form.elements].filter((input) => input.name).map((input) => [input.name, value(input)]).filter(([, v]) => v));
+  return Object.fromEntries([...form.elements].filter((input) => input.name && !input.disabled).map((input) => [input.name, value(input)]).filter(([, v]) => v));
 }
 
 /** Shows a modal dialog, and returns it with a signal that its closing aborts. */

@@ -17,4 +17,4 @@ export const date = (text) => dates.format(new Date(text));
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** The server's errors are clauses, as the CLI prints them. */
-export const sentence = (text) => capital(text.replace(/^vm\b/, 'VM')).replace(/[^.?]$/, '$&.');
+export const sentence = (text) => text.replace(/^vm /, 'VM ').replace(/^[a-z]+ /, capital).replace(/[^.?]$/, '$&.');

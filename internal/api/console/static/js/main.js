@@ -48,7 +48,7 @@ function render() {
     shown = { key, ...make() };
     document.title = `${shown.title} · cocoon-macos`;
     fill(main, shown.element);
-    (main.querySelector('[autofocus]') ?? main).focus({ preventScroll: true });
+    (main.querySelector('[data-first]') ?? main).focus({ preventScroll: true });
   }
   shown.update?.();
   nav.hidden = signOut.hidden = host.hidden = !session.token;
@@ -63,7 +63,7 @@ function begin() {
   follow();
   render();
   call('GET', 'version').then((server) => {
-    host.textContent = server.hostname;
+    host.textContent = `Host: ${server.hostname}`;
     host.title = `cocoon-macos ${server.version}`;
   }, () => {}); // the event stream reports a server that is down
 }

@@ -33,13 +33,14 @@ function open(opener, items) {
   const menu = h('div.menu', { popover: 'auto', role: 'menu', onkeydown, ontoggle }, entries);
   (document.fullscreenElement ?? document.body).append(menu);
   menu.showPopover();
-  place(menu, opener.getBoundingClientRect());
+  place(menu, opener);
   entries[0].focus();
 }
 
-function place(menu, anchor) {
+function place(menu, opener) {
+  const anchor = opener.getBoundingClientRect();
   const fitsBelow = anchor.bottom + gap + menu.offsetHeight < innerHeight;
-  const left = anchor.left + menu.offsetWidth < innerWidth - 4 * gap ? anchor.left : anchor.right - menu.offsetWidth;
+  const left = opener.matches('.square') ? anchor.right - menu.offsetWidth : Math.min(anchor.left, innerWidth - gap - menu.offsetWidth);
   menu.style.top = `${Math.max(gap, fitsBelow ? anchor.bottom + gap : anchor.top - gap - menu.offsetHeight)}px`;
   menu.style.left = `${Math.max(gap, left)}px`;
 }

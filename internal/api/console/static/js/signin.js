@@ -39,8 +39,8 @@ export function signInPage(reason, done) {
     h('p', 'Open the link that ', h('code', 'cocoon-macos serve'), ' printed, or paste its token.'),
     h('form.panel', { onsubmit },
       h('div.fields', field('Token', 'token', {
-        type: 'password', required: true, autofocus: true, autocomplete: 'current-password',
-        hint: 'It is in api-token in the state directory, or in the file given to --token-file.',
+        type: 'password', required: true, 'data-first': true, autocomplete: 'current-password',
+        hint: 'By default, the file api-token in the state directory holds it.',
       })),
       problem, h('button.primary', 'Sign in')));
   return { title: 'Sign in', element };

@@ -2,7 +2,6 @@
 
 import { call, stream, vmPath } from './api.js';
 import { ask, field } from './dialog.js';
-import { h } from './dom.js';
 import { plural } from './format.js';
 import { byName, store } from './store.js';
 import { complain, tell } from './toast.js';
@@ -40,7 +39,7 @@ export function forceOff(vm) {
 }
 
 export function remove(vm) {
-  const snapshots = vm.snapshots.length ? ` and its ${plural(vm.snapshots.length, 'snapshot')}` : '';
+  const snapshots = vm.snapshots.length ? ` and ${plural(vm.snapshots.length, 'snapshot')}` : '';
   ask({
     title: `Remove ${vm.name}?`,
     text: `This ${isOn(vm) ? 'cuts its power, and ' : ''}deletes its disks${snapshots} for good. Its clones and its image stay.`,
@@ -65,13 +64,31 @@ const hardwareFields = (cpus, memory) => [
   field('Grow disk to', 'storage', { placeholder: 'e.g. 200G', width: 'third' }),
 ];
 
-export function create(image = byName(store.images)[0]?.name) {
+/** A choice of the stored images, and a field for another that shows only when it is needed. */
+function imageFields(chosen) {
+  const options = [...byName(store.images).map(({ name }) => [name, name]), ['', 'Pull another…']];
+  const stored = field('Image', 'image', { tag: 'select', options, onchange: reveal });
+  const other = field('Image to pull', 'image', { required: true, placeholder: 'A registry reference or a URL' });
+  function reveal() {
+    other.hidden = other.control.disabled = stored.control.value !== '';
+  }
+  stored.control.value = chosen ?? options[0][0];
+  stored.hidden = store.images.size === 0;
+  reveal();
+  return [stored, other];
+}
+
+/** The server's words for this are meant for the CLI. */
+function refuseUsedName({ name }) {
+  if (store.vms.has(name)) throw new Error(`there is already a VM named ${name}; pick another name`);
+}
+
+export function create(image) {
   ask({
     title: 'New VM',
     fields: [
       nameField('Name', 'name'),
-      field('Image', 'image', { required: true, value: image, list: 'stored-images', hint: 'A stored image, or a registry reference or URL to pull.' }),
-      h('datalist', { id: 'stored-images' }, byName(store.images).map(({ name }) => h('option', { value: name }))),
+      imageFields(image),
       hardwareFields(4, '8G'),
       field('Guest user', 'ssh_user', { placeholder: 'The default', width: 'half' }),
       field('Password', 'ssh_password', { type: 'password', autocomplete: 'new-password', placeholder: 'The default', width: 'half' }),
@@ -79,7 +96,10 @@ export function create(image = byName(store.images)[0]?.name) {
       field('Start it now', 'start', { type: 'checkbox', checked: true }),
     ],
     verb: 'Create',
-    act: async (values, progress) => arrive(await stream('vms', values, progress)),
+    async act(values, progress) {
+      refuseUsedName(values);
+      arrive(await stream('vms', values, progress));
+    },
   });
 }
 
@@ -100,7 +120,10 @@ export function clone(vm) {
       field('Start it now', 'start', { type: 'checkbox' }),
     ],
     verb: 'Clone',
-    act: async (values, { signal }) => arrive(await call('POST', vmPath(vm.name, '/clone'), values, signal)),
+    async act(values, { signal }) {
+      refuseUsedName(values);
+      arrive(await call('POST', vmPath(vm.name, '/clone'), values, signal));
+    },
   });
 }
 

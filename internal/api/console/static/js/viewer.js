@@ -65,6 +65,8 @@ export function viewer(name) {
     button('Paste', 'paste', () => paste(name, grab)),
     iconButton('Full screen', 'expand', () => (document.fullscreenElement ? document.exitFullscreen() : element.requestFullscreen().then(grab, complain))),
   ];
+  // With Command still held, pasted text would become a run of shortcuts.
+  for (const tool of tools.slice(1, -1)) tool.addEventListener('click', keys.releaseCommand);
   const element = h('section.viewer.panel', { 'aria-label': 'Screen' },
     h('div.tools', tools.slice(0, -1), hint, tools.at(-1)), h('div.stage', glass, cover));
 

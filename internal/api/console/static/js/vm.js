@@ -54,12 +54,11 @@ export function vmPage(name) {
   const snapshots = snapshotList(name);
   const details = h('dl.facts');
   const take = button('Take', 'camera', () => verbs.snapshot(store.vms.get(name)), 'quiet');
+  const history = h('section.panel', h('header.row', h('h2', 'Snapshots'), take), snapshots.element);
   const page = h('div.machine',
     h('div.heading', h('div.row.grow', h('a.back', { href: '#/vms' }, 'VMs'), h('h1.clip', name), pill), h('div.actions', power, more)),
     screen.element,
-    h('aside.side',
-      h('section.panel', h('header.row', h('h2', 'Details')), details),
-      h('section.panel', h('header.row', h('h2', 'Snapshots'), take), snapshots.element)));
+    h('aside.side', h('section.panel', h('header.row', h('h2', 'Details')), details), history));
   const missing = notice('search', 'There is no such VM', `“${name}” has been removed, or never was on this host.`,
     button('Show all VMs', null, () => { location.hash = '#/vms'; }));
   const element = h('div.whole');
@@ -73,7 +72,7 @@ export function vmPage(name) {
     updateControls(vm);
     showFacts(vm, () => facts(vm));
     snapshots.update(vm);
-    take.disabled = Boolean(vm.error);
+    history.hidden = Boolean(vm.error);
   }
   return { title: name, element, update, close: screen.close };
 }

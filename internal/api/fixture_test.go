@@ -1,0 +1,89 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"cocoon-macos/internal/vm"
+	"cocoon-macos/test/harness"
+)
+
+// fixture is a server in this process, on an empty state directory. test/api has those with VMs.
+type fixture struct {
+	*Server
+	t      *testing.T
+	client *http.Client
+	url    string
+	stop   func()
+}
+
+func newManager(t *testing.T) *vm.Manager {
+	t.Helper()
+	return harness.Must[*vm.Manager](t)(vm.Open(t.TempDir()))
+}
+
+// serve starts a server, which adjust can change before it answers.
+func serve(t *testing.T, config Config, adjust ...func(*Server)) fixture {
+	t.Helper()
+	config.Listen, config.Version, config.Defaults.OpenCore = "127.0.0.1:0", "test", vm.None
+	s := harness.Must[*Server](t)(Listen(t.Context(), newManager(t), config))
+	for _, change := range adjust {
+		change(s)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := s.Serve(ctx); err != nil {
+			t.Error(err)
+		}
+	}()
+	f := fixture{s, t, &http.Client{Transport: &http.Transport{}, Timeout: harness.Patience}, "http://" + s.Addr().String(), func() { cancel(); <-done }}
+	t.Cleanup(f.stop)
+	t.Cleanup(f.client.CloseIdleConnections)
+	return f
+}
+
+// open sends "METHOD /path" with the token, and then with headers such as "Host: name". An empty value removes one.
+func (f fixture) open(line string, body io.Reader, headers ...string) *http.Response {
+	f.t.Helper()
+	method, path, _ := strings.Cut(line, " ")
+	request := harness.Must[*http.Request](f.t)(http.NewRequest(method, f.url+path, body))
+	request.Header.Set("Authorization", "Bearer "+f.keys.token)
+	for _, header := range headers {
+		switch name, value, _ := strings.Cut(header, ": "); {
+		case name == "Host":
+			request.Host = value
+		case value == "":
+			request.Header.Del(name)
+		default:
+			request.Header.Set(name, value)
+		}
+	}
+	response := harness.Must[*http.Response](f.t)(f.client.Do(request))
+	f.t.Cleanup(func() { _ = response.Body.Close() })
+	return response
+}
+
+// expect wants this status, with words in the answer or in its error's message.
+func (f fixture) expect(status int, words, line, body string, headers ...string) string {
+	f.t.Helper()
+	response := f.open(line, strings.NewReader(body), headers...)
+	text := string(harness.Must[[]byte](f.t)(io.ReadAll(response.Body)))
+	if failed := (errorBody{}); json.Unmarshal([]byte(text), &failed) == nil && failed.Error.Kind != "" {
+		text = string(failed.Error.Kind) + ": " + failed.Error.Message
+	}
+	if response.StatusCode != status || !strings.Contains(text, words) {
+		f.t.Errorf("%s %.80s %.80q gave %d %.200q, want %d and %q", line, body, headers, response.StatusCode, text, status, words)
+	}
+	return text
+}
+
+// example fills in a pattern's wildcards.
+func example(pattern string) string {
+	return strings.NewReplacer("{name}", "absent", "{tag}", "old", "{ref...}", "absent:1", "{ref}", "absent:1").Replace(pattern)
+}

@@ -1,0 +1,235 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vm"
+	"cocoon-macos/test/harness"
+)
+
+func blankDisk(t *testing.T) string {
+	t.Helper()
+	return string(harness.Must[[]byte](t)(os.ReadFile(harness.BlankDisk(t))))
+}
+
+func TestBadRequestsSayWhatIsWrong(t *testing.T) {
+	f := serve(t, Config{})
+	for _, c := range []struct {
+		line, body string
+		status     int
+		words      string
+	}{
+		{"POST /v1/vms", ``, 400, "name an image"},
+		{"POST /v1/vms", `{"image": "a"`, 400, "not valid JSON"},
+		{"POST /v1/vms", `image=a`, 400, "not valid JSON"},
+		{"POST /v1/vms", `[]`, 400, "the body must be an object"},
+		{"POST /v1/vms", `{} {}`, 400, "more than one"},
+		{"POST /v1/vms", strings.Repeat("[", 1<<20), 400, "not valid JSON"},
+		{"POST /v1/vms", `{"image": "a", "cpu": 2}`, 400, `no field "cpu"`},
+		{"POST /v1/vms", `{"image": "a", "cpus": "2"}`, 400, "cpus must be a whole number"},
+		{"POST /v1/vms", `{"image": "a", "cpus": 3}`, 400, "must be even"},
+		{"POST /v1/vms", `{"image": "a", "memory": true}`, 400, "memory must be a string or a number"},
+		{"POST /v1/vms", `{"image": "a", "memory": "lots"}`, 400, "memory: "},
+		{"POST /v1/vms", `{"image": "a", "name": "../a"}`, 400, "not a valid name"},
+		{"POST /v1/vms", `{"image": "a", "vnc": 1}`, 400, "not saved"},
+		{"POST /v1/vms", `{"image": "a", "start": true, "vnc_password": "a"}`, 400, "need a display"},
+		{"POST /v1/vms", `{"image": "a", "start": true, "vnc": 1, "vnc_listen": "0.0.0.0"}`, 400, "password"},
+		{"POST /v1/vms", "\ufeff {\r\n\"image\": \"a\", \"memory\": 512, \"storage\": null}\r\n", 404, `not_found: image "a"`},
+		{"POST /v1/vms/a/stop?force=true", ``, 400, "takes no query"},
+		{"POST /v1/vms/a/stop", `{"timeout": -1}`, 400, "timeout: "},
+		{"PATCH /v1/vms/a", `{}`, 400, "name a setting"},
+		{"DELETE /v1/vms/a", `{"force": true}`, 400, "takes no body"},
+		{"DELETE /v1/vms/a?force=maybe", ``, 400, "force must be true or false"},
+		{"DELETE /v1/vms/a?force&force", ``, 400, "twice"},
+		{"DELETE /v1/vms/a?froce", ``, 400, `no parameter "froce"`},
+		{"DELETE /v1/vms/a?force", ``, 204, ""},
+		{"GET /v1/vms/..%2Flayers", ``, 404, "not found"},
+		{"GET /v1/vms/a/logs", ``, 404, "not found"},
+		{"GET /v1/vms/a/file", ``, 400, "name a path"},
+		{"PUT /v1/vms/a/file?path=a&mode=4755", ``, 400, "at most 777"},
+		{"GET /v1/vms/a/screen", ``, 400, "is a WebSocket"},
+		{"GET /v1/vms/a/screenshot?width=-1", ``, 400, "negative"},
+		{"POST /v1/vms/a/click", `{"x": 1}`, 400, "both x and y"},
+		{"POST /v1/vms/a/exec", `{}`, 400, "no command"},
+		{"POST /v1/vms/a/exec", `{"command": "ls"}`, 400, "command must be an array"},
+		{"POST /v1/vms/a/exec", `{"command": ["ls"], "env": {"A=B": "C"}}`, 400, "cannot name a variable"},
+		{"POST /v1/jobs", `{"command": ["ls"]}`, 400, "either image"},
+		{"POST /v1/images/import?ref=a", "no disk", 400, "the upload"},
+		{"POST /v1/images/pull", `{"ref": "a"}`, 400, "names no registry"},
+		{"GET /v1/vms/a/stop", ``, 405, "takes POST"},
+		{"GET /v2/vms", ``, 404, "no route"},
+	} {
+		f.expect(c.status, c.words, c.line, c.body)
+	}
+}
+
+func TestEachKindOfErrorHasItsStatus(t *testing.T) {
+	for err, want := range map[error]int{
+		fault.Invalid.Errorf("a"): 400, fault.NotFound.Errorf("a"): 404, fmt.Errorf("b: %w", fault.Conflict.Errorf("a")): 409,
+		fault.Timeout.Errorf("a"): 504, context.DeadlineExceeded: 504, errors.New("a"): 500,
+	} {
+		if status, failure := classify(err); status != want || failure.Kind != fault.KindOf(err) || failure.Message != err.Error() {
+			t.Errorf("%v gave %d %+v, want %d", err, status, failure, want)
+		}
+	}
+}
+
+func TestNoRequestNamesAHostFile(t *testing.T) {
+	f, disk := serve(t, Config{}), harness.BlankDisk(t)
+	f.expect(201, "", "POST /v1/images/import?ref=a", blankDisk(t))
+	f.expect(201, "", "POST /v1/vms", `{"name": "a", "image": "a"}`)
+	for _, field := range []string{"opencore", "installer", "ovmf_code", "ovmf_vars", "cni_conf_dir", "cni_bin_dir", "ssh_key", "copy_in"} {
+		for line, rest := range map[string]string{
+			"POST /v1/vms": `"image": "a",`, "POST /v1/vms/a/clone": "", "PATCH /v1/vms/a": "", "POST /v1/jobs": `"image": "a", "command": ["ls"],`,
+		} {
+			f.expect(400, "invalid: ", line, fmt.Sprintf(`{%s %q: %q}`, rest, field, disk))
+		}
+	}
+	t.Chdir(strings.TrimSuffix(disk, "blank.qcow2"))
+	for _, source := range []string{disk, "file://" + disk, "./blank.qcow2"} {
+		f.expect(400, "not an image name", "POST /v1/vms", fmt.Sprintf(`{"image": %q}`, source))
+		f.expect(400, "not an image name", "POST /v1/images/pull", fmt.Sprintf(`{"ref": %q}`, source))
+	}
+	f.expect(404, "not found", "POST /v1/vms", `{"image": "blank.qcow2"}`)
+}
+
+// A field that is added later must not reach a path either.
+func TestNoFieldFillsAHostPath(t *testing.T) {
+	var fields machineFields
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(fields)) {
+		if field.Type.Kind() != reflect.String {
+			continue
+		}
+		fields = machineFields{}
+		reflect.ValueOf(&fields).Elem().FieldByIndex(field.Index).SetString("/a/path")
+		o, err := fields.fromImage(&exchange{}, "a", Defaults{})
+		net := o.Settings.Net
+		if err == nil && (o.Settings.Files != vm.HostFiles{} || o.Resolve.AllowFiles || net != nil && net.CNIConfDir+net.CNIBinDir != "") {
+			t.Errorf("%s gave %+v", field.Name, o)
+		}
+	}
+}
+
+func TestDefaultsFillInANewVMButNoClone(t *testing.T) {
+	d := Defaults{Accel: "tcg", OpenCore: "/loader", SMCKey: "key", Login: guest.Login{User: "lab", Password: "secret"}}
+	in := harness.Must[createRequest](t)(decodeJSON[createRequest]([]byte(`{"ssh_user": "me", "bridge": "br0", "net": "bridge"}`)))
+	net := &network.Config{Mode: network.Bridge, Bridge: "br0"}
+	got := harness.Must[vm.CreateOptions](t)(in.fromImage(&exchange{}, "a", d)).Settings
+	want := vm.Settings{Changes: vm.Changes{Accel: "tcg", Login: guest.Login{User: "me", Password: "secret"}}, Net: net, SMCKey: "key", Files: vm.HostFiles{OpenCore: "/loader"}}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("a new VM has %+v", got)
+	}
+	got = harness.Must[vm.CreateOptions](t)(in.fromVM("a", originFields{})).Settings
+	if !reflect.DeepEqual(got, vm.Settings{Changes: vm.Changes{Login: guest.Login{User: "me"}}, Net: net}) {
+		t.Errorf("a clone has %+v", got)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	f := serve(t, Config{})
+	largest := `{"dry_run": true}` + strings.Repeat(" ", maxBody-len(`{"dry_run": true}`))
+	f.expect(200, "freed", "POST /v1/gc", largest)
+	if got := f.open("POST /v1/gc", io.MultiReader(strings.NewReader(largest+" "))).StatusCode; got != 413 { // of no stated length
+		t.Errorf("a body past the limit gave %d", got)
+	}
+	f.expect(200, "[]", "GET /v1/vms", "", "Padding: "+strings.Repeat("a", maxHeaders-1024))
+	if got := f.open("GET /v1/vms", nil, "Padding: "+strings.Repeat("a", 2*maxHeaders)).StatusCode; got != 431 {
+		t.Errorf("headers past the limit gave %d", got)
+	}
+
+	var streams []*http.Response
+	for range maxStreams {
+		if streams = append(streams, f.open("GET /v1/events", nil)); streams[len(streams)-1].StatusCode != 200 {
+			t.Fatalf("stream %d was refused", len(streams))
+		}
+	}
+	f.expect(429, "256 open streams", "GET /v1/events", "")
+	f.expect(429, "256 open streams", "GET /v1/vms/a/screen", "")
+	f.expect(200, "[]", "GET /v1/vms", "")
+	f.expect(200, "http_open_streams 256", "GET /metrics", "")
+	_ = streams[0].Body.Close()
+	harness.Eventually(t, "a free stream", func() bool { return f.open("GET /v1/events", nil).StatusCode == 200 })
+
+	busy := serve(t, Config{}, func(s *Server) { s.requests = make(slots, 1) })
+	busy.open("GET /v1/events", nil)
+	busy.expect(429, "requests at once", "GET /v1/vms", "")
+	busy.expect(200, "ok", "GET /healthz", "")
+}
+
+// begin sends a request that promises a body of this length, and only its start.
+func (f fixture) begin(line string, length int64, start string) *net.TCPConn {
+	f.t.Helper()
+	addr, _ := f.Addr().(*net.TCPAddr)
+	conn := harness.Must[*net.TCPConn](f.t)(net.DialTCP("tcp", nil, addr))
+	f.t.Cleanup(func() { _ = conn.Close() })
+	harness.Must[int](f.t)(fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", line, f.keys.token, length, start))
+	return conn
+}
+
+func answerOn(t *testing.T, conn net.Conn) (kind fault.Kind) {
+	t.Helper()
+	var failed errorBody
+	harness.Check(t, json.NewDecoder(harness.Must[*http.Response](t)(http.ReadResponse(bufio.NewReader(conn), nil)).Body).Decode(&failed))
+	return failed.Error.Kind
+}
+
+func TestUploadsThatCannotFinishLeaveNothing(t *testing.T) {
+	const line = "POST /v1/images/import?ref=a"
+	f := serve(t, Config{})
+	if kind := answerOn(t, f.begin("POST /v1/gc", maxBody+1, "")); kind != "too_large" {
+		t.Errorf("a long body gave %q before it was sent", kind)
+	}
+	if kind := answerOn(t, f.begin(line, 1<<62, "")); kind != fault.Conflict {
+		t.Errorf("an upload larger than the disk gave %q", kind)
+	}
+	// Its start would pass for a raw disk.
+	cut := f.begin(line, 2<<20, strings.Repeat("\x00", 1<<20))
+	harness.Check(t, cut.CloseWrite())
+	if kind := answerOn(t, cut); kind == "" {
+		t.Error("an upload that was cut short succeeded")
+	}
+	leases := func() []string { return harness.Must[[]string](t)(state.Names(f.m.Dir.Leases())) }
+	stalled := f.begin(line, 2<<20, "a")
+	harness.Eventually(t, "the upload to begin", func() bool { return len(leases()) > 0 })
+	f.stop()
+	if kind := answerOn(t, stalled); kind != "cancelled" {
+		t.Errorf("a stalled upload gave %q when the server stopped", kind)
+	}
+	if left := slices.Concat(leases(), harness.Must[[]string](t)(state.Names(f.m.Dir.Layers()))); len(left) > 0 {
+		t.Errorf("%q are left", left)
+	}
+}
+
+func FuzzRequests(f *testing.F) {
+	f.Add(`{"image": "a", "memory": 512, "storage": "1.5T", "publish": ["1:2"], "data_disks": ["size=1G"], "wait_timeout": 1e3}`)
+	f.Add("path=a%20b&mode=755")
+	f.Fuzz(func(t *testing.T, text string) {
+		in, err := decodeJSON[createRequest]([]byte(text))
+		if err == nil {
+			_, err = in.options()
+		}
+		_, startErr := in.start(Defaults{})
+		_, queryErr := decodeQuery[putFileQuery](text)
+		for _, err := range []error{err, startErr, queryErr} {
+			if err != nil && fault.KindOf(err) != fault.Invalid {
+				t.Errorf("%q gave %v, which blames the server", text, err)
+			}
+		}
+	})
+}
