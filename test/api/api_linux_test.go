@@ -275,10 +275,14 @@ func power(t *testing.T, h *harness.Host, c client) {
 	_, greeting, err := viewer.Read(t.Context())
 	harness.Check(t, err)
 	contains(t, string(greeting), "RFB 003.008")
+	closed := make(chan error, 1)
+	go func() { // only a client that is reading answers pings and the close
+		_, _, err := viewer.Read(t.Context())
+		closed <- err
+	}()
 	logs := c.open("GET /v1/vms/mac/logs?follow", "")
 	equal(t, "the state", fetch[vm.Info](c, "POST /v1/vms/mac/suspend", "").State, vm.Suspended)
-	_, _, err = viewer.Read(t.Context())
-	equal(t, "the end of the screen", websocket.CloseStatus(err), websocket.StatusNormalClosure)
+	equal(t, "the end of the screen", websocket.CloseStatus(<-closed), websocket.StatusNormalClosure)
 	contains(t, logs.rest(), "QEMU runs")
 
 	job := c.open("POST /v1/jobs", `{"clone": "mac", "warm": true, "name": "job", "command": ["sh", "-c", "echo done; exit 3"]}`).finish()
