@@ -111,12 +111,11 @@ func TestNoRequestNamesAHostFile(t *testing.T) {
 
 // A field that is added later must not reach a path either.
 func TestNoFieldFillsAHostPath(t *testing.T) {
-	var fields machineFields
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(fields)) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[machineFields]()) {
 		if field.Type.Kind() != reflect.String {
 			continue
 		}
-		fields = machineFields{}
+		var fields machineFields
 		reflect.ValueOf(&fields).Elem().FieldByIndex(field.Index).SetString("/a/path")
 		o, err := fields.fromImage(&exchange{}, "a", Defaults{})
 		net := o.Settings.Net
@@ -155,7 +154,7 @@ func TestLimits(t *testing.T) {
 
 	var streams []*http.Response
 	for range maxStreams {
-		if streams = append(streams, f.open("GET /v1/events", nil)); streams[len(streams)-1].StatusCode != 200 {
+		if streams = append(streams, f.open("GET /v1/events", nil)); streams[len(streams)-1].StatusCode != http.StatusOK {
 			t.Fatalf("stream %d was refused", len(streams))
 		}
 	}
@@ -164,7 +163,7 @@ func TestLimits(t *testing.T) {
 	f.expect(200, "[]", "GET /v1/vms", "")
 	f.expect(200, "http_open_streams 256", "GET /metrics", "")
 	_ = streams[0].Body.Close()
-	harness.Eventually(t, "a free stream", func() bool { return f.open("GET /v1/events", nil).StatusCode == 200 })
+	harness.Eventually(t, "a free stream", func() bool { return f.open("GET /v1/events", nil).StatusCode == http.StatusOK })
 
 	busy := serve(t, Config{}, func(s *Server) { s.requests = make(slots, 1) })
 	busy.open("GET /v1/events", nil)
