@@ -94,6 +94,7 @@ func FuzzRecord(f *testing.F) {
 			}
 		}
 		// A guest must never write to an image, or to a layer that something lies on or a snapshot has.
+		r.Saved = nil
 		for _, disk := range r.Disks {
 			top := disk.Layers.Top()
 			if others := slices.DeleteFunc(r.Files(), func(file layer.Name) bool { return file != top }); top.IsImage() || len(others) > 1 {

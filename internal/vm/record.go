@@ -150,6 +150,7 @@ func (r Record) validate(name string) error {
 
 // ownsTops reports whether each file that the VM writes is no image's, and is named only once.
 func (r Record) ownsTops() bool {
+	r.Saved = nil // wrong RAM fails the resume, and can be discarded; it need not break the VM
 	written := slices.DeleteFunc(r.Files(), func(file layer.Name) bool { return !r.Writes(file) })
 	tops := len(r.Disks)
 	if r.Installer != nil && !r.Installer.CD {
