@@ -125,7 +125,8 @@ func (s *logStream) Write(p []byte) (int, error) {
 	s.log.mu.Lock()
 	defer s.log.mu.Unlock()
 	defer s.log.flush()
-	now, rest := time.Now().UTC().Format(stampLayout), append(s.pending, p...)
+	s.pending = append(s.pending, p...)
+	now, rest := time.Now().UTC().Format(stampLayout), s.pending
 	for {
 		switch end := bytes.IndexByte(rest[:min(len(rest), maxEntry)], '\n'); {
 		case end >= 0:

@@ -4,7 +4,7 @@ import "testing"
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]int64{
-		"100Gi": 100 * GiB, "100GiB": 100 * GiB, "100G": 100 * GiB, "100GB": 100 * GiB, "100g": 100 * GiB, " 100 gb\r\n": 100 * GiB,
+		"100Gi": 100 * GiB, "100GiB": 100 * GiB, "100G": 100 * GiB, "100GB": 100 * GiB, "100g": 100 * GiB, "  100 gb\r\n  ": 100 * GiB,
 		"1.5T": 1536 * GiB, ".5k": 512, "0.1K": 102, "512B": 512, "8192": 8192 * MiB, "010M": 10 * MiB,
 	} {
 		if got, err := Parse(text, MiB); got != want || err != nil {

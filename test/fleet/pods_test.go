@@ -154,12 +154,12 @@ func (w warm) portForward(pod string) {
 
 // checkKept looks for a variable's value in the host's processes, the node's log and its files.
 func (w warm) checkKept(secret string) {
-	seen := w.node.Log()
+	places := []string{w.node.Log(), harness.Tool(w.t, "grep", "-rh", "", filepath.Join(w.node.Dir, "nodes"))}
 	for _, p := range w.node.Processes() {
 		environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
-		seen += strings.Join(p.Args, " ") + string(environment)
+		places = append(places, strings.Join(p.Args, " "), string(environment))
 	}
-	seen += harness.Tool(w.t, "grep", "-rh", "", filepath.Join(w.node.Dir, "nodes"))
+	seen := strings.Join(places, "\n")
 	contains(w.t, "what was searched", seen, "follow-command", `"restarts"`)
 	equal(w.t, "whether the host keeps a variable's value", strings.Contains(seen, secret), false)
 }

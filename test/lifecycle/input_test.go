@@ -32,7 +32,7 @@ func TestBadFlagsAreRefusedBeforeAnythingIsMade(t *testing.T) {
 		h.Says(2, words, slices.Concat([]string{"vm", "run", disk}, strings.Fields(flags))...)
 	}
 	h.Says(2, "name an image", "vm", "create")
-	h.Says(2, `did you mean "start"`, "vm", "strat")
+	h.Says(2, `did you mean "start"`, "vm", "sttart")
 	h.Says(3, "there is no file /no/such/loader", "vm", "create", disk, "--opencore", "/no/such/loader")
 	h.With("PATH=/nonexistent").Says(1, "apt-get install "+process.QEMU.Package, "vm", "create", disk)
 	h.With("COCOON_MACOS_LOG_LEVEL=loud").Says(2, "debug, info, warn or error", "vm", "ls")
