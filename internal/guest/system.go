@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 )
 
@@ -34,12 +36,13 @@ func (c *Client) Sync(ctx context.Context) error {
 // Refresh sets the clock of a resumed guest, and gives it entropy that its copies lack.
 // The date of macOS has no -s, and its /dev/urandom cannot be written.
 func (c *Client) Refresh(ctx context.Context) error {
-	seed := make([]byte, 64)
+	seed := make([]byte, 32)
 	_, _ = rand.Read(seed) // it never fails
 	err := c.perform(ctx, task{
-		script: `read -r now && cat >/dev/random && date -u "$now"`,
+		// Built-in commands, since each program started is felt in a warm start. So the seed is in no argv, either.
+		script: `read -r now && read -r seed && printf %s "$seed" >/dev/random && exec date -u "$now"`,
 		sudo:   true,
-		stdin:  io.MultiReader(clock{}, bytes.NewReader(seed)),
+		stdin:  io.MultiReader(clock{}, strings.NewReader(hex.EncodeToString(seed)+"\n")),
 	})
 	if err != nil {
 		return fmt.Errorf("cannot refresh the guest's clock and entropy: %w", err)
