@@ -24,11 +24,11 @@ func mutations() []mutation {
 	return []mutation{
 		{"snapshot-running", "internal/vm/freeze.go", [][2]string{{ // QEMU switches before the record names the new tops
 			"if err := h.save(next); err != nil {",
-			"h.Record = next; if err := firstError(h.settle(ctx), h.save(next)); err != nil {",
+			"h.Record = next; if err := h.settle(ctx); err != nil { return err }; if err := h.save(next); err != nil {",
 		}}},
 		{"compact", "internal/vm/compact.go", [][2]string{ // the record drops layers before they are merged
 			{"h.m.Layers.MergeDown(ctx, run)", "error(nil)"},
-			{"return h.replace(next)", "return firstError(h.save(next), h.m.Layers.MergeDown(ctx, run))"},
+			{"return h.replace(next)", "if err := h.save(next); err != nil { return err }; return h.m.Layers.MergeDown(ctx, run)"},
 		}},
 	}
 }
