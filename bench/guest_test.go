@@ -93,7 +93,7 @@ func BenchmarkCopy(b *testing.B) {
 }
 
 // BenchmarkWait boots the guest again and again, and counts from the moment at which its console
-// says that sshd has been started: to the return of a `vm wait` that began with the boot, and, on
+// says that it has an address and has started sshd: to the return of a `vm wait` that began with the boot, and, on
 // other boots, to the first success of `ssh true`, tried from that moment with no pause. Medians of 5.
 func BenchmarkWait(b *testing.B) {
 	g := bootKeyed(b)
@@ -104,7 +104,7 @@ func BenchmarkWait(b *testing.B) {
 	awaitSSHD := func() {
 		harness.Eventually(b, "sshd to start", func() bool {
 			console, _ := os.ReadFile(filepath.Join(g.Dir, "machines", "mac", "serial.log"))
-			return strings.Contains(string(console), "stand-in: ready")
+			return strings.Contains(string(console), "stand-in: ready") && strings.Contains(string(console), "lease of")
 		})
 	}
 	times := race(5, func(int) time.Duration {

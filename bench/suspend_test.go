@@ -2,6 +2,8 @@ package bench
 
 import (
 	"fmt"
+	"net"
+	"strconv"
 	"testing"
 	"time"
 
@@ -18,9 +20,21 @@ func suspended(h *harness.Host, name, memory string) time.Duration {
 	return timed(func() { h.OK("vm", "clone", "--warm", name, "--name", "first") })
 }
 
+// greets gives up soon, since a connection made before the guest has a network hangs for seconds.
+func greets(port string) bool {
+	conn, err := net.Dial("tcp4", "127.0.0.1:"+port)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(400 * time.Millisecond))
+	_, err = conn.Read(make([]byte, 1))
+	return err == nil
+}
+
 // BenchmarkWarm takes turns at cold and warm starts of the stand-in, each a whole command from
 // no VM to a working login, or to a finished job and no VM again. A warm one includes setting the
-// clock and feeding entropy. Medians of 5.
+// clock and feeding entropy. It also times both up to sshd's first words on a port. Medians of 5.
 func BenchmarkWarm(b *testing.B) {
 	h, standin := harness.New(b), harness.Standin(b)
 	small, large := suspended(h, "small", "512"), suspended(h, "large", "4096")
@@ -31,6 +45,16 @@ func BenchmarkWarm(b *testing.B) {
 			return timed(func() { h.OK(args...) })
 		}
 	}
+	port := strconv.Itoa(harness.FreePort(b))
+	greeting := func(args ...string) func(int) time.Duration {
+		return func(int) time.Duration {
+			defer h.OK("vm", "rm", "mac")
+			began, run := time.Now(), h.Start(h.Command(append(args, "--ssh-port", port)...))
+			defer run.Result()
+			harness.Eventually(b, "sshd to answer", func() bool { return greets(port) })
+			return time.Since(began)
+		}
+	}
 	times := race(
 		5,
 		command(harness.Small("run", "mac", standin, "--rm", "--", "true")...),
@@ -38,11 +62,15 @@ func BenchmarkWarm(b *testing.B) {
 		command(harness.Small("run", "mac", standin, "--wait")...),
 		command("vm", "clone", "--warm", "small", "--name", "mac", "--wait"),
 		command("vm", "clone", "--warm", "large", "--name", "mac", "--wait"),
+		greeting(harness.Small("run", "mac", standin)...),
+		greeting("vm", "clone", "--warm", "small", "--name", "mac", "--start"),
 	)
 	got, detail := ratio(times[0], times[1])
 	atLeast("one-shot job: cold / warm", got, 10, detail)
 	got, detail = ratio(times[2], times[3])
-	atLeast("time to SSH: cold / warm", got, 15, detail)
+	atLeast("time to the return of --wait: cold / warm", got, 15, detail)
+	got, detail = ratio(times[5], times[6])
+	atLeast("time to sshd's greeting: cold / warm", got, 15, detail)
 	got, detail = ratio(times[4], times[3])
 	atMost("warm start: 8 times the RAM / 512 MiB", got, 1.3, detail)
 }
