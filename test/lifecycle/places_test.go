@@ -24,7 +24,7 @@ func TestAPlainUserInAnAwkwardStateDirectory(t *testing.T) {
 	}
 	data := filepath.Join(home, "a b,c=d:e", strings.Repeat("long", 35))
 	h = h.With("HOME="+home, "XDG_DATA_HOME="+data, "COCOON_MACOS_HOME=", "GORACE=atexit_sleep_ms=0") // this user cannot write the usual race log
-	h.Dir = filepath.Join(data, "cocoon-macos") // the default
+	h.Dir = filepath.Join(data, "cocoon-macos")                                                       // the default
 	t.Cleanup(func() { h.Run("vm", "rm", "mac") })
 
 	vnc := harness.FreePort(t)
