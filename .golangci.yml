@@ -54,13 +54,13 @@ linters:
       context-background: false # cleanups outlive t.Context
       os-mkdir-temp: false
     # Imports point down this order (docs/architecture.md). Each rule names those that may import one package.
-    #   cli > api, node > gc > vm > supervisor > image > registry > layer > guest > qemu > opencore
-    #     > network > host > download > state > process > progress, size, fault
+    #   cli > api, node > gc > vm > supervisor > image > registry > guest > qemu > opencore > layer
+    #     > network > host > download > state > process > the leaves
     depguard:
       rules:
         kubernetes:
           list-mode: lax
-          files: [$all, "!**/internal/node/**", "!**/cmd/cocoon-macos-node/**", "!**/test/fleet/**", "!**/bench/**"]
+          files: [$all, "!**/internal/node/**", "!**/cmd/cocoon-macos-node/**", "!**/scripts/manpages/**", "!**/test/fleet/**", "!**/bench/**"]
           deny:
             - { pkg: k8s.io, desc: "only the node's binary links Kubernetes, which would make the CLI several times larger" }
             - { pkg: github.com/virtual-kubelet, desc: it links Kubernetes }
@@ -93,42 +93,42 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry}/**"]
           deny: [{ pkg: cocoon-macos/internal/registry, desc: "only image speaks OCI" }]
-        layer:
-          list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer}/**"]
-          deny: [{ pkg: cocoon-macos/internal/layer, desc: "the packages below layer take disks as paths" }]
         guest:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest}/**"]
           deny: [{ pkg: cocoon-macos/internal/guest, desc: "work inside a guest builds on QEMU and the network, not the reverse" }]
         qemu:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu}/**"]
           deny: [{ pkg: cocoon-macos/internal/qemu, desc: "the loader, the network and the host know nothing of QEMU's arguments" }]
         opencore:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu,opencore}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore}/**"]
           deny: [{ pkg: cocoon-macos/internal/opencore, desc: "the network and the host know nothing of the loader" }]
+        layer:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore,layer}/**"]
+          deny: [{ pkg: cocoon-macos/internal/layer, desc: "the packages below layer take disks as paths" }]
         network:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu,opencore,network}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore,layer,network}/**"]
           deny: [{ pkg: cocoon-macos/internal/network, desc: "probing the host and downloading need no VM network" }]
         host:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu,opencore,network,host}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore,layer,network,host}/**"]
           deny: [{ pkg: cocoon-macos/internal/host, desc: "downloads and state do not depend on what the host can run" }]
         download:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu,opencore,network,host,download}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore,layer,network,host,download}/**"]
           deny: [{ pkg: cocoon-macos/internal/download, desc: "state knows nothing of HTTP" }]
         state:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu,opencore,network,host,download,state}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore,layer,network,host,download,state}/**"]
           deny: [{ pkg: cocoon-macos/internal/state, desc: "process and the leaf packages know no paths of the state directory" }]
         process:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,layer,guest,qemu,opencore,network,host,download,state,process}/**"]
-          deny: [{ pkg: cocoon-macos/internal/process, desc: "progress, size and fault are leaves that every package may use" }]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,gc,vm,supervisor,image,registry,guest,qemu,opencore,layer,network,host,download,state,process}/**"]
+          deny: [{ pkg: cocoon-macos/internal/process, desc: "the packages below it are leaves that every package may use" }]
   exclusions:
     generated: strict
     rules:

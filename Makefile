@@ -1,11 +1,14 @@
 # docs/development.md describes the targets. Each installs what it lacks, and says so.
 SHELL := /bin/bash
 export PATH := $(shell scripts/tools-dir)/bin:$(PATH):/usr/sbin:/sbin
-# One set of flags everywhere, so that the targets share Go's build cache.
-export GOFLAGS += -trimpath -buildvcs=false
+# One set of flags everywhere, so that the targets share Go's build cache. Nothing here keeps debug information.
+export GOFLAGS += -trimpath -buildvcs=false -gcflags=all=-dwarf=false
+# The compiler and the linters are quicker with more memory. The product must not inherit this.
+ROOMY = GOGC=300
+RACE = $(filter -race,$(TESTFLAGS))
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-BUILD = CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION) -X cocoon-macos/internal/node.version=$(VERSION)'
+BUILD = $(ROOMY) CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION) -X cocoon-macos/internal/node.version=$(VERSION)'
 BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 
 .PHONY: build cli run test test-macos soak fleet-demo bench bench-pull lint dist check-install clean
@@ -25,7 +28,8 @@ run: cli
 test:
 	@scripts/install go runtime standin test console browser kubernetes
 	@test/standin/build.sh >/dev/null
-	go test -timeout 20m $(TESTFLAGS) ./...
+	@$(ROOMY) go list $(RACE) -export -test -deps ./... >/dev/null # compiles
+	go test -timeout 20m -vet=off $(TESTFLAGS) ./...
 
 test-macos: cli
 	@scripts/install runtime
@@ -49,13 +53,13 @@ bench-pull:
 	@scripts/install go runtime bench
 	$(BENCH) -bench '^BenchmarkPull'
 
-lint: export CGO_ENABLED = 0
+# With the TESTFLAGS of `make test`, it compiles nothing a second time.
 lint:
 	@scripts/install go lint
 	@unformatted=$$(gofumpt -l .) && [[ ! $$unformatted ]] || { echo "run gofumpt -w on:" $$unformatted; exit 1; }
-	go vet ./...
-	GOOS=linux golangci-lint run
-	GOOS=darwin golangci-lint run
+	$(ROOMY) go vet $(RACE) ./...
+	$(ROOMY) GOOS=linux GOFLAGS='$(GOFLAGS) $(RACE)' golangci-lint run
+	$(ROOMY) GOOS=darwin golangci-lint run
 
 dist: build
 	scripts/dist '$(VERSION)'

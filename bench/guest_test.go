@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/wait"
 	"cocoon-macos/test/harness"
 )
 
@@ -92,9 +95,33 @@ func BenchmarkCopy(b *testing.B) {
 	compare("cp of 2,000 files from the guest", "mac:tree-ours0", g.path("tree"), 2)
 }
 
-// BenchmarkWait boots the guest again and again, and counts from the moment at which its console
-// says that it has an address and has started sshd: to the return of a `vm wait` that began with the boot, and, on
-// other boots, to the first success of `ssh true`, tried from that moment with no pause. Medians of 5.
+// awaitGreeting returns at sshd's first words on a port. A connection that is made before the guest has
+// a network hangs for seconds, so one that is silent is soon joined by another.
+func awaitGreeting(b *testing.B, port int) {
+	const alone, patience = 100 * time.Millisecond, 2 * time.Second
+	greeted, ended := context.WithCancel(b.Context())
+	defer ended()
+	harness.Eventually(b, "sshd to answer", func() bool {
+		failed := wait.NewSignal()
+		go func() {
+			defer failed.Raise()
+			conn, err := net.Dial("tcp4", "127.0.0.1:"+strconv.Itoa(port))
+			if err != nil {
+				return
+			}
+			defer conn.Close()
+			_ = conn.SetDeadline(time.Now().Add(patience))
+			if _, err := conn.Read(make([]byte, 1)); err == nil {
+				ended()
+			}
+		}()
+		return failed.Await(greeted, alone) != nil
+	})
+}
+
+// BenchmarkWait boots the guest again and again, and counts from the moment at which its console says
+// that it has a lease and has started sshd. On some boots it counts to the return of a `vm wait` that began with
+// the boot. On the others it counts to sshd's first words, and on to the end of an `ssh true` begun then. Medians of 7.
 func BenchmarkWait(b *testing.B) {
 	g := bootKeyed(b)
 	restart := func() {
@@ -107,23 +134,28 @@ func BenchmarkWait(b *testing.B) {
 			return strings.Contains(string(console), "stand-in: ready") && strings.Contains(string(console), "lease of")
 		})
 	}
-	times := race(5, func(int) time.Duration {
+	var login time.Duration
+	times := race(7, func(int) time.Duration {
 		restart()
-		wait := g.Start(g.Command("vm", "wait", "mac"))
+		waiting := g.Start(g.Command("vm", "wait", "mac"))
 		awaitSSHD()
 		return timed(func() {
-			if result := wait.Result(); result.Code != 0 {
+			if result := waiting.Result(); result.Code != 0 {
 				b.Fatal(result.Stderr)
 			}
 		})
 	}, func(int) time.Duration {
 		restart()
-		ssh := append(g.openSSH(), "-o", "ConnectTimeout=2", "mac", "true")
+		port, ssh := g.Inspect("mac").SSHPort, append(g.openSSH(), "mac", "true")
 		awaitSSHD()
-		return timed(func() { harness.Eventually(b, "ssh", func() bool { return exec.Command("ssh", ssh...).Run() == nil }) })
-	})
-	_, detail := ratio(times[0], times[1])
-	atMost("wait: seconds after the first login possible", (times[0] - times[1]).Seconds(), 0.5, detail)
+		greeting := timed(func() { awaitGreeting(b, port) })
+		login = greeting + timed(func() { harness.Tool(b, "ssh", ssh...) })
+		return greeting
+	}, func(int) time.Duration { return login })
+	for i, what := range []string{"sshd's first words", "the first `ssh true` possible"} {
+		_, detail := ratio(times[0], times[i+1])
+		atMost("wait: seconds after "+what, (times[0] - times[i+1]).Seconds(), 0.5, detail)
+	}
 }
 
 // BenchmarkStreamMemory reads the CLI's peak resident memory while 32 MiB and 1 GiB of zeros

@@ -72,7 +72,7 @@ func BenchmarkRelayedPort(b *testing.B) {
 				return timed(func() { exchangeMiB(b, conn, way.send, way.receive) })
 			}
 		}
-		forward := harness.Must[qemu.Forward](b)(monitor.AddForward(b.Context(), "tcp", way.port))
+		forward := harness.Must[qemu.Forward](b)(monitor.AddForward(b.Context(), qemu.ForCommand, "tcp", way.port))
 		times := race(5, through(forward.Host.String()), through(fmt.Sprint("127.0.0.1:", way.port)))
 		atLeast("a relayed port's throughput over QEMU's own, "+way.name, float64(times[0])/float64(times[1]), 0.8,
 			fmt.Sprintf("%.0f against %.0f MiB/s", mebibytes/times[1].Seconds(), mebibytes/times[0].Seconds()))

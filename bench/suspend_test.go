@@ -2,7 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"net"
 	"strconv"
 	"testing"
 	"time"
@@ -20,18 +19,6 @@ func suspended(h *harness.Host, name, memory string) time.Duration {
 	return timed(func() { h.OK("vm", "clone", "--warm", name, "--name", "first") })
 }
 
-// greets gives up soon, since a connection made before the guest has a network hangs for seconds.
-func greets(port string) bool {
-	conn, err := net.Dial("tcp4", "127.0.0.1:"+port)
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(400 * time.Millisecond))
-	_, err = conn.Read(make([]byte, 1))
-	return err == nil
-}
-
 // BenchmarkWarm takes turns at cold and warm starts of the stand-in, each a whole command from
 // no VM to a working login, or to a finished job and no VM again. A warm one includes setting the
 // clock and feeding entropy. It also times both up to sshd's first words on a port. Medians of 5.
@@ -45,13 +32,13 @@ func BenchmarkWarm(b *testing.B) {
 			return timed(func() { h.OK(args...) })
 		}
 	}
-	port := strconv.Itoa(harness.FreePort(b))
+	port := harness.FreePort(b)
 	greeting := func(args ...string) func(int) time.Duration {
 		return func(int) time.Duration {
 			defer h.OK("vm", "rm", "mac")
-			began, run := time.Now(), h.Start(h.Command(append(args, "--ssh-port", port)...))
+			began, run := time.Now(), h.Start(h.Command(append(args, "--ssh-port", strconv.Itoa(port))...))
 			defer run.Result()
-			harness.Eventually(b, "sshd to answer", func() bool { return greets(port) })
+			awaitGreeting(b, port)
 			return time.Since(began)
 		}
 	}

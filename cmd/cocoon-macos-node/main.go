@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command cocoon-macos-node makes a host a Kubernetes node whose pods are macOS VMs.
 package main
 

@@ -14,11 +14,10 @@ import (
 	"time"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm"
 )
-
-const byteOrderMark = "\ufeff"
 
 // decode reads an operation's input. Nothing is accepted and ignored.
 func decode[In any](x *exchange) (in In, err error) {
@@ -49,7 +48,7 @@ func decode[In any](x *exchange) (in In, err error) {
 }
 
 func decodeJSON[In any](body []byte) (in In, err error) {
-	if body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte(byteOrderMark))); len(body) == 0 {
+	if body = bytes.TrimSpace(plaintext.Decode(body)); len(body) == 0 {
 		return in, nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))

@@ -80,7 +80,7 @@ type jobRequest struct {
 	WaitTimeout scalar `json:"wait_timeout,omitempty" jsonschema:"for the boot; 10m if left out"`
 }
 
-func (in jobRequest) machine(x *exchange, d Defaults) (vm.CreateOptions, error) {
+func (in jobRequest) machine(x *exchange, d vm.Defaults) (vm.CreateOptions, error) {
 	switch {
 	case (in.Image == "") == (in.Clone == ""):
 		return vm.CreateOptions{}, fault.Invalid.Errorf("give either image, or in clone a VM")

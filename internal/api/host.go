@@ -11,7 +11,7 @@ import (
 )
 
 func (s *Server) doctor(x *exchange, _ none) ([]host.Check, error) {
-	return append(host.Doctor(x.ctx, s.m.Dir), s.m.Loaders.Doctor()), nil
+	return s.m.Doctor(x.ctx), nil
 }
 
 func (s *Server) df(x *exchange, _ none) (gc.Usage, error) { return gc.Measure(x.ctx, s.m) }

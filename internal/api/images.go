@@ -22,15 +22,7 @@ func view(img image.Image, err error) (image.View, error) {
 	return img.View(), nil
 }
 
-func views(images []image.Image, err error) ([]image.View, error) {
-	list := []image.View{}
-	for _, img := range images {
-		list = append(list, img.View())
-	}
-	return list, err
-}
-
-func (s *Server) listImages(*exchange, none) ([]image.View, error) { return views(s.m.Images.List()) }
+func (s *Server) listImages(*exchange, none) ([]image.View, error) { return s.m.Images.Views() }
 
 func (s *Server) inspectImage(x *exchange, _ none) (image.View, error) {
 	return view(s.m.Images.Get(x.r.PathValue("ref")))

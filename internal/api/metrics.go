@@ -88,8 +88,7 @@ func (p *page) vms(vms []vm.Info) {
 	var cpus, memory int64
 	for _, info := range vms {
 		if counts[info.State]++; info.PID != 0 {
-			mebibytes, _ := strconv.ParseInt(info.Memory, 10, 64) // it was printed from a number
-			cpus, memory = cpus+int64(info.CPUs), memory+mebibytes*size.MiB
+			cpus, memory = cpus+int64(info.CPUs), memory+info.MemoryMiB()*size.MiB
 		}
 	}
 	p.family("vms", "gauge", "VMs in each state.")

@@ -117,7 +117,7 @@ func TestNoFieldFillsAHostPath(t *testing.T) {
 		}
 		var fields machineFields
 		reflect.ValueOf(&fields).Elem().FieldByIndex(field.Index).SetString("/a/path")
-		o, err := fields.fromImage(&exchange{}, "a", Defaults{})
+		o, err := fields.fromImage(&exchange{}, "a", vm.Defaults{})
 		net := o.Settings.Net
 		if err == nil && (o.Settings.Files != vm.HostFiles{} || o.Resolve.AllowFiles || net != nil && net.CNIConfDir+net.CNIBinDir != "") {
 			t.Errorf("%s gave %+v", field.Name, o)
@@ -126,7 +126,7 @@ func TestNoFieldFillsAHostPath(t *testing.T) {
 }
 
 func TestDefaultsFillInANewVMButNoClone(t *testing.T) {
-	d := Defaults{Accel: "tcg", OpenCore: "/loader", SMCKey: "key", Login: guest.Login{User: "lab", Password: "secret"}}
+	d := vm.Defaults{Accel: "tcg", OpenCore: "/loader", SMCKey: "key", Login: guest.Login{User: "lab", Password: "secret"}}
 	in := harness.Must[createRequest](t)(decodeJSON[createRequest]([]byte(`{"ssh_user": "me", "bridge": "br0", "net": "bridge"}`)))
 	net := &network.Config{Mode: network.Bridge, Bridge: "br0"}
 	got := harness.Must[vm.CreateOptions](t)(in.fromImage(&exchange{}, "a", d)).Settings
@@ -223,7 +223,7 @@ func FuzzRequests(f *testing.F) {
 		if err == nil {
 			_, err = in.options()
 		}
-		_, startErr := in.start(Defaults{})
+		_, startErr := in.start(vm.Defaults{})
 		_, queryErr := decodeQuery[putFileQuery](text)
 		for _, err := range []error{err, startErr, queryErr} {
 			if err != nil && fault.KindOf(err) != fault.Invalid {

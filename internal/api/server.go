@@ -30,7 +30,7 @@ type Config struct {
 	CertFile, KeyFile string
 	ProxyURL          string // what clients of a reverse proxy call this server
 	Version           string
-	Defaults          Defaults
+	Defaults          vm.Defaults
 }
 
 // Server answers for one state directory. All that it knows of VMs and images is on disk.

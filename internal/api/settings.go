@@ -10,15 +10,6 @@ import (
 	"cocoon-macos/internal/vm"
 )
 
-// Defaults fill in what a request leaves out, wherever the CLI would take it from the environment.
-type Defaults struct {
-	Accel       vm.Accel
-	OpenCore    string
-	SMCKey      string
-	Login       guest.Login
-	VNCPassword string
-}
-
 type loginFields struct {
 	SSHUser     string `json:"ssh_user,omitempty"`
 	SSHPassword string `json:"ssh_password,omitempty"`
@@ -26,11 +17,7 @@ type loginFields struct {
 }
 
 func (f loginFields) login(preset guest.Login) guest.Login {
-	login := guest.Login{User: cmp.Or(f.SSHUser, preset.User), Password: cmp.Or(f.SSHPassword, preset.Password)}
-	if f.SSHKey != "" {
-		login.Key = []byte(f.SSHKey)
-	}
-	return login
+	return guest.Login{User: f.SSHUser, Password: f.SSHPassword, Key: []byte(f.SSHKey)}.Or(preset)
 }
 
 // changeFields are the settings that create, clone and set share, named as the CLI's flags are.
@@ -106,15 +93,13 @@ func (f machineFields) options() (vm.CreateOptions, error) {
 }
 
 // fromImage is options for a VM that is no clone, and so takes the server's defaults.
-func (f machineFields) fromImage(x *exchange, image string, d Defaults) (vm.CreateOptions, error) {
+func (f machineFields) fromImage(x *exchange, image string, d vm.Defaults) (vm.CreateOptions, error) {
 	o, err := f.options()
 	if err == nil && image == "" {
 		err = fault.Invalid.Errorf("name an image: a stored name, a digest, a URL, or a reference with a registry host")
 	}
 	o.Image, o.Resolve.Pull.Progress = image, x.report
-	s := &o.Settings
-	s.Accel, s.SMCKey, s.Login = cmp.Or(s.Accel, d.Accel), cmp.Or(s.SMCKey, d.SMCKey), f.login(d.Login)
-	s.Files.OpenCore = cmp.Or(s.Files.OpenCore, d.OpenCore)
+	d.Fill(&o.Settings)
 	return o, err
 }
 
@@ -137,7 +122,7 @@ type vncFields struct {
 	VNCListen   string `json:"vnc_listen,omitempty"`
 }
 
-func (f vncFields) vnc(d Defaults) (*vm.VNC, error) {
+func (f vncFields) vnc(d vm.Defaults) (*vm.VNC, error) {
 	if f.VNC != nil && *f.VNC != -1 {
 		return &vm.VNC{Display: *f.VNC, Password: cmp.Or(f.VNCPassword, d.VNCPassword), Listen: f.VNCListen}, nil
 	}
@@ -154,7 +139,7 @@ type bootFields struct {
 	WaitTimeout scalar `json:"wait_timeout,omitempty" jsonschema:"such as 90s; a bare number is seconds; 10m if left out"`
 }
 
-func (f bootFields) start(d Defaults) (vm.StartOptions, error) {
+func (f bootFields) start(d vm.Defaults) (vm.StartOptions, error) {
 	vnc, vncErr := f.vnc(d)
 	timeout, err := f.WaitTimeout.duration("wait_timeout", vm.DefaultWaitTimeout)
 	return vm.StartOptions{VNC: vnc, Wait: f.Wait, WaitTimeout: timeout}, cmp.Or(vncErr, err)

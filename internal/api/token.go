@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/state"
 )
 
@@ -74,7 +75,7 @@ func readToken(file string) (string, error) {
 	if err != nil {
 		return "", errors.Unwrap(err)
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark))
+	token := strings.TrimSpace(plaintext.Lines(text))
 	if len(token) < minToken || len(token) > maxToken || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", errNoToken
 	}

@@ -8,6 +8,7 @@ import (
 
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -33,7 +34,7 @@ type look struct {
 // It polls: "running" is observed, and no file changes when a QEMU without a supervisor dies.
 type watcher struct {
 	m             *vm.Manager
-	wanted, poked chan struct{}
+	wanted, poked wait.Signal
 
 	mu   sync.Mutex
 	next *look
@@ -43,24 +44,17 @@ type watcher struct {
 }
 
 func newWatcher(m *vm.Manager) *watcher {
-	return &watcher{m: m, wanted: make(chan struct{}, 1), poked: make(chan struct{}, 1), next: &look{done: make(chan struct{})}}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return &watcher{m: m, wanted: wait.NewSignal(), poked: wait.NewSignal(), next: &look{done: make(chan struct{})}}
 }
 
 // poke brings the next look forward.
-func (w *watcher) poke() { signal(w.poked) }
+func (w *watcher) poke() { w.poked.Raise() }
 
 // await returns a look that begins after the call.
 func (w *watcher) await() *look {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	signal(w.wanted)
+	w.wanted.Raise()
 	return w.next
 }
 
@@ -81,11 +75,7 @@ func (w *watcher) run(ctx context.Context) {
 			current.Images, current.err = w.listImages()
 		}
 		close(current.done)
-		select {
-		case <-ctx.Done():
-		case <-w.poked:
-		case <-time.After(max(lookInterval, restFactor*time.Since(began))):
-		}
+		_ = w.poked.Await(ctx, max(lookInterval, restFactor*time.Since(began)))
 	}
 }
 
@@ -99,7 +89,7 @@ func (w *watcher) listImages() ([]image.View, error) {
 	if !stamp.IsZero() && stamp.Equal(w.imagesStamp) {
 		return w.images, nil
 	}
-	images, err := views(w.m.Images.List())
+	images, err := w.m.Images.Views()
 	if err == nil {
 		w.images, w.imagesStamp = images, stamp
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,8 @@ const imageHelp = "IMAGE is tried as a stored name, a digest, a URL, a file, and
 
 // fromImage returns the options of `create` and `run`.
 func (a *app) fromImage(flags *createFlags, args []string) (vm.CreateOptions, error) {
-	flags.fromEnvironment()
 	o, err := flags.options()
+	vm.EnvironmentDefaults().Fill(&o.Settings)
 	if o.Resolve.AllowFiles, o.Resolve.Pull.Progress = true, a.stderr.report; len(args) > 0 {
 		o.Image = args[0]
 	}
@@ -97,7 +98,7 @@ func (a *app) cloneCommand() *cobra.Command {
 			if !boot && !start.Wait && !job.remove {
 				return a.create(ctx, m, o, flags.vnc)
 			}
-			start.VNC, start.Accel = flags.vnc.vnc(), vm.Accel(envOr(string(flags.Accel), "ACCEL"))
+			start.VNC, start.Accel = flags.vnc.vnc(), cmp.Or(flags.Accel, vm.EnvironmentDefaults().Accel)
 			if job.remove {
 				return a.runJob(ctx, m, o, start, job)
 			}

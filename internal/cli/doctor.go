@@ -18,7 +18,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		"It changes nothing. It exits with 1 if a check fails; a warning is no failure."
 	format := addFormatFlag(cmd)
 	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) error {
-		checks := append(host.Doctor(ctx, m.Dir), m.Loaders.Doctor())
+		checks := m.Doctor(ctx)
 		if *format == formatJSON {
 			return cmp.Or(printJSON(a, checks), failedChecks(checks))
 		}

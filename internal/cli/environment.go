@@ -1,17 +1,12 @@
 package cli
 
 import (
-	"bytes"
 	"io"
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
-	"cocoon-macos/internal/size"
 )
 
 // environment gathers a command's variables as Docker does: later entries win,
@@ -62,16 +57,4 @@ func readEnvFile(file io.Reader) ([]string, error) {
 		}
 	}
 	return entries, nil
-}
-
-// readText reads text as any editor saves it: with or without a byte order mark, and with any line ends.
-func readText(from io.Reader, limit int64) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), limit+1))
-	if err != nil {
-		return "", err
-	}
-	if int64(len(data)) > limit {
-		return "", fault.Invalid.Errorf("the text is over %s; copy it with vm cp", size.Format(limit))
-	}
-	return string(bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))), nil
 }

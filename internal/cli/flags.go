@@ -1,28 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
-	"io"
 	"log/slog"
-	"os"
 	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm"
 )
-
-// envOr returns a flag's value, or else that of the variable COCOON_MACOS_name. The variable
-// is not made the flag's default, since --help would then print a password.
-func envOr(value, name string) string {
-	if value != "" {
-		return value
-	}
-	return os.Getenv("COCOON_MACOS_" + name)
-}
 
 // optional is a flag that tells being left out from being given its default.
 type optional[T any] struct {
@@ -85,29 +74,14 @@ func (f *loginFlags) add(flags *pflag.FlagSet) {
 
 // login returns what the flags, or else the environment, give.
 func (f loginFlags) login() (guest.Login, error) {
-	f.user, f.password = envOr(f.user, "SSH_USER"), envOr(f.password, "SSH_PASSWORD")
-	return f.given()
+	login, err := f.given()
+	return login.Or(vm.EnvironmentDefaults().Login), err
 }
 
 // given returns what the flags alone give.
 func (f loginFlags) given() (guest.Login, error) {
-	const maxKey = 64 << 10
-	login := guest.Login{User: f.user, Password: f.password}
-	if f.keyFile == "" {
-		return login, nil
-	}
-	file, err := os.Open(f.keyFile)
-	if err == nil {
-		defer file.Close()
-		login.Key, err = io.ReadAll(io.LimitReader(file, maxKey))
-	}
-	if err == nil && len(login.Key) == 0 {
-		err = errors.New(f.keyFile + " is empty")
-	}
-	if err != nil {
-		return login, fault.Invalid.Errorf("--ssh-key: %w", err)
-	}
-	return login, nil
+	key, err := guest.ReadKey(f.keyFile)
+	return guest.Login{User: f.user, Password: f.password, Key: key}, err
 }
 
 // vncFlags open the screen for one start.
@@ -128,7 +102,7 @@ func (f vncFlags) vnc() *vm.VNC {
 		}
 		return nil
 	}
-	f.Password = envOr(f.Password, "VNC_PASSWORD")
+	f.Password = cmp.Or(f.Password, vm.EnvironmentDefaults().VNCPassword)
 	return &f.VNC
 }
 

@@ -65,13 +65,9 @@ func (a *app) imageListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the images", Args: takes(0, 0)}
 	format := addFormatFlag(cmd)
 	cmd.RunE = a.action(func(_ context.Context, m *vm.Manager, _ []string) error {
-		images, err := m.Images.List()
+		views, err := m.Images.Views()
 		if err != nil {
 			return err
-		}
-		views := make([]image.View, len(images))
-		for i, img := range images {
-			views[i] = img.View()
 		}
 		return printList(a, *format, views, "NAME TYPE SIZE DIGEST CREATED", func(v image.View) []string {
 			return []string{v.Name, v.Type, size.Format(v.Size), registry.Short(v.ID), timeCell(v.CreatedAt)}

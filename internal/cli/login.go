@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/registry"
 )
 
@@ -42,10 +43,11 @@ func (a *app) loginCommand() *cobra.Command {
 	var login registryLogin
 	var o registry.Options
 	cmd := a.forRegistry("login HOST", "Check and store the login for a registry", func(ctx context.Context, host string) error {
-		if err := login.complete(ctx); err != nil {
+		whole, err := login.complete(ctx)
+		if err != nil {
 			return err
 		}
-		return registry.Login(ctx, host, strings.TrimSpace(login.user), login.password, o)
+		return registry.Login(ctx, host, strings.TrimSpace(whole.user), whole.password, o)
 	})
 	cmd.Long = cmd.Short + ".\nIt goes where Docker keeps its own: in ~/.docker/config.json, or to the credential helper named there."
 	cmd.Example = `  echo "$TOKEN" | cocoon-macos login --username me --password-stdin ghcr.io`
@@ -63,49 +65,36 @@ type registryLogin struct {
 }
 
 // complete reads or asks for what the flags left out.
-func (l *registryLogin) complete(ctx context.Context) error {
+func (l registryLogin) complete(ctx context.Context) (registryLogin, error) {
 	if l.password != "" {
 		slog.Warn("other users of this host can see --password; prefer --password-stdin")
 	}
 	switch {
 	case l.user != "" && l.password != "":
-		return nil
+		return l, nil
 	case l.user != "" && l.fromStdin:
-		return l.unlessCancelled(ctx, (*registryLogin).readStdin)
-	case l.fromStdin || !term.IsTerminal(int(os.Stdin.Fd())):
-		return fault.Invalid.Errorf("without a terminal to ask on, give --username and --password-stdin")
+		return fromStdin(ctx, l.readPassword)
+	case l.fromStdin || !isTerminal(os.Stdin):
+		return l, fault.Invalid.Errorf("without a terminal to ask on, give --username and --password-stdin")
 	}
 	saved, err := term.MakeRaw(int(os.Stdin.Fd()))
 	if err != nil {
-		return err
+		return l, err
 	}
 	defer func() { _ = term.Restore(int(os.Stdin.Fd()), saved) }()
-	return l.unlessCancelled(ctx, (*registryLogin).ask)
+	return fromStdin(ctx, l.ask)
 }
 
-// unlessCancelled runs read on a copy, which it leaves behind on a signal: standard input cannot be interrupted.
-func (l *registryLogin) unlessCancelled(ctx context.Context, read func(*registryLogin) error) error {
-	filled, done := *l, make(chan error, 1)
-	go func() { done <- read(&filled) }()
-	select {
-	case err := <-done:
-		*l = filled
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (l *registryLogin) readStdin() error {
+func (l registryLogin) readPassword() (registryLogin, error) {
 	data, err := io.ReadAll(io.LimitReader(os.Stdin, maxPassword+1))
 	if len(data) > maxPassword {
-		return fault.Invalid.Errorf("the password is longer than %d KiB", maxPassword>>10)
+		return l, fault.Invalid.Errorf("the password is longer than %d KiB", maxPassword>>10)
 	}
-	l.password = strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n")
-	return err
+	l.password = strings.TrimRight(string(plaintext.Decode(data)), "\r\n")
+	return l, err
 }
 
-func (l *registryLogin) ask() (err error) {
+func (l registryLogin) ask() (_ registryLogin, err error) {
 	terminal := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
@@ -118,7 +107,7 @@ func (l *registryLogin) ask() (err error) {
 	}
 	if errors.Is(err, io.EOF) { // Ctrl-C or Ctrl-D
 		fmt.Fprint(os.Stderr, "\r\n")
-		return errors.New("no login was given")
+		err = errors.New("no login was given")
 	}
-	return err
+	return l, err
 }

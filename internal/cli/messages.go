@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/term"
-
-	"cocoon-macos/internal/fault"
 )
 
 // messages is standard error, where warnings share the last line with a progress bar.
@@ -39,16 +37,6 @@ func newMessages(file *os.File) *messages {
 		}
 	}
 	return m
-}
-
-// becomeLog makes m the default logger, from the named level up.
-func (m *messages) becomeLog(level string) error {
-	name := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(level)), "ing")
-	if name != "" && m.level.UnmarshalText([]byte(name)) != nil {
-		return fault.Invalid.Errorf("COCOON_MACOS_LOG_LEVEL must be debug, info, warn or error, not %q", level)
-	}
-	slog.SetDefault(slog.New(m))
-	return nil
 }
 
 func (m *messages) Enabled(_ context.Context, level slog.Level) bool { return level >= m.level }

@@ -52,11 +52,7 @@ func (m *messages) report(update progress.Update) {
 }
 
 func (t *transfer) figures(update progress.Update, now time.Time) string {
-	text := size.Format(update.Done)
-	if update.Total > 0 {
-		text = fmt.Sprintf("%s of %s (%d%%)", text, size.Format(update.Total), 100*update.Done/update.Total)
-	}
-	elapsed := now.Sub(t.began).Seconds()
+	text, elapsed := update.Amount(), now.Sub(t.began).Seconds()
 	if elapsed < 0.5 || update.Done <= t.from {
 		return text
 	}

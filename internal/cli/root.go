@@ -6,11 +6,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
+	"cocoon-macos/internal/env"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm"
@@ -37,9 +39,11 @@ func Main(args []string) int {
 	defer stop()
 	root := a.root()
 	root.SetArgs(args)
-	if err := a.stderr.becomeLog(os.Getenv("COCOON_MACOS_LOG_LEVEL")); err != nil {
+	var err error
+	if a.stderr.level, err = env.LogLevel(); err != nil {
 		return a.exit(ctx, root, err)
 	}
+	slog.SetDefault(slog.New(a.stderr))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.parsed {
 		err = fault.Invalid.Errorf("%w; see `%s --help`", err, cmd.CommandPath())

@@ -43,7 +43,7 @@ func (a *app) typeCommand() *cobra.Command {
 		RunE: a.action(func(ctx context.Context, m *vm.Manager, args []string) (err error) {
 			text := args[1]
 			if text == standardStream {
-				if text, err = readInput(ctx, guest.MaxText); err != nil {
+				if text, err = fromStdin(ctx, func() (string, error) { return readText(os.Stdin, guest.MaxText) }); err != nil {
 					return err
 				}
 			}
@@ -52,23 +52,6 @@ func (a *app) typeCommand() *cobra.Command {
 	}
 	timeoutFlag(cmd.Flags(), &interval, "interval", guest.KeyInterval, "the time from one key to the next; a busy guest needs more")
 	return cmd
-}
-
-// readInput reads the text on standard input, unless ctx ends first.
-func readInput(ctx context.Context, limit int64) (string, error) {
-	var text string
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		text, err = readText(os.Stdin, limit)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return text, err
-	case <-ctx.Done():
-		return "", context.Cause(ctx)
-	}
 }
 
 func (a *app) keyCommand() *cobra.Command {

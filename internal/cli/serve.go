@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	config := api.Config{Version: version}
+	config := api.Config{Version: version, Defaults: vm.EnvironmentDefaults()}
 	cmd := &cobra.Command{Use: "serve", Short: "Serve the HTTP API and the web console", Args: takes(0, 0)}
 	cmd.Long = "Serve the HTTP API and the web console, and print a link that signs a browser in.\n" +
 		"Requests need the bearer token in the token file, which the first start makes. Any address but\n" +
@@ -23,10 +23,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&config.CertFile, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`")
 	flags.StringVar(&config.KeyFile, "tls-key", "", "that certificate's private key `FILE`")
 	flags.StringVar(&config.ProxyURL, "behind-proxy", "", "answer for the reverse proxy at `URL`, and allow plain HTTP on any address")
-	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) (err error) {
-		if config.Defaults, err = serverDefaults(); err != nil {
-			return err
-		}
+	cmd.RunE = a.action(func(ctx context.Context, m *vm.Manager, _ []string) error {
 		server, err := api.Listen(ctx, m, config)
 		if err != nil {
 			return err
@@ -38,14 +35,4 @@ func (a *app) serveCommand() *cobra.Command {
 		return server.Serve(ctx)
 	})
 	return cmd
-}
-
-// serverDefaults are what a `vm run` without flags would take from the environment.
-func serverDefaults() (api.Defaults, error) {
-	var flags createFlags
-	flags.fromEnvironment()
-	o, err := flags.options()
-	s := o.Settings
-	vnc := vncFlags{vm.VNC{Display: 0}}.vnc() // only a VM with a display gets the password
-	return api.Defaults{Accel: s.Accel, OpenCore: s.Files.OpenCore, SMCKey: s.SMCKey, Login: s.Login, VNCPassword: vnc.Password}, err
 }

@@ -100,10 +100,3 @@ func (f *createFlags) options() (vm.CreateOptions, error) {
 	s.DataDisks, err = vm.ParseDataDisks(f.dataDisks)
 	return vm.CreateOptions{Name: f.name, Settings: s}, err
 }
-
-// fromEnvironment fills in the flags that were left out.
-func (f *createFlags) fromEnvironment() {
-	f.Accel = vm.Accel(envOr(string(f.Accel), "ACCEL"))
-	f.files.OpenCore, f.smcKey = envOr(f.files.OpenCore, "OPENCORE"), envOr(f.smcKey, "OSK")
-	f.login.user, f.login.password = envOr(f.login.user, "SSH_USER"), envOr(f.login.password, "SSH_PASSWORD")
-}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/wait"
 )
 
 // connection fetches one piece after another.
@@ -32,7 +33,7 @@ func (c *connection) run(ctx context.Context) error {
 			return nil
 		}
 		if p == nil {
-			if err := sleep(ctx, tick); err != nil {
+			if err := wait.Sleep(ctx, tick); err != nil {
 				return err
 			}
 			continue
@@ -111,10 +112,7 @@ func (c *connection) receive(p *piece, body io.Reader) error {
 			}
 			c.plan.wrote(place)
 			c.client.advance()
-			select {
-			case c.grew <- struct{}{}:
-			default:
-			}
+			c.grew.Raise()
 		}
 		if !more {
 			return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/state"
 )
@@ -104,12 +105,18 @@ func ParseSHA256(text string) (digest.Digest, error) {
 	if text == "" {
 		return "", nil
 	}
-	words := append(strings.Fields(strings.ToLower(strings.TrimPrefix(text, "\ufeff"))), "")
+	words := append(strings.Fields(strings.ToLower(plaintext.Lines([]byte(text)))), "")
 	d := digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(words[0], "sha256:"))
 	if d.Validate() != nil {
 		return "", fault.Invalid.Errorf("%.80q is not a SHA-256 checksum, which has 64 hex digits", text)
 	}
 	return d, nil
+}
+
+// IsURL reports whether text is meant as an address for File.
+func IsURL(text string) bool {
+	scheme, _, found := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "://")
+	return found && (scheme == "http" || scheme == "https")
 }
 
 // File downloads an HTTP or HTTPS URL, staged under dir.Partial(). Errors never quote its login or query.

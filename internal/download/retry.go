@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strconv"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -121,20 +123,10 @@ func (c *Client) backOff(ctx context.Context, failed *streak, err error) error {
 	if last := c.warned.Load(); stuck+delay > 2*time.Second && (last == 0 || now-time.Duration(last) > warnEvery) && c.warned.CompareAndSwap(last, int64(now)) {
 		slog.Warn(fmt.Sprintf("%v; trying again in %s", err, max(time.Second, delay.Round(time.Second))))
 	}
-	return sleep(ctx, delay)
+	return wait.Sleep(ctx, delay)
 }
 
 // hold waits out a Retry-After, whichever connection received it.
 func (c *Client) hold(ctx context.Context) error {
-	return sleep(ctx, time.Duration(c.holdUntil.Load())-c.now())
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return context.Cause(ctx)
+	return wait.Sleep(ctx, time.Duration(c.holdUntil.Load())-c.now())
 }

@@ -14,6 +14,7 @@ import (
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -84,7 +85,7 @@ func stage(ctx context.Context, dir state.Dir, key string, watch func(done, tota
 		if j, ok := readJournal(folder); ok {
 			watch(j.Written.size(), j.Version.Size)
 		}
-		if err := sleep(ctx, tick); err != nil {
+		if err := wait.Sleep(ctx, tick); err != nil {
 			return nil, err
 		}
 	}

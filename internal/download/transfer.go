@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -35,7 +36,7 @@ type transfer struct {
 	boot        string
 	resumed     bool
 	synced      atomic.Pointer[extents]
-	grew        chan struct{}            // wakes the hash
+	grew        wait.Signal              // wakes the hash
 	signed      []atomic.Pointer[string] // where each part's URL last redirected to
 	badRanges   atomic.Int32             // answers in a row that ignored or botched Range
 }
@@ -43,7 +44,7 @@ type transfer struct {
 // attempt fetches whatever is not in have, and returns the digest and size of the whole file.
 func (j *job) attempt(ctx context.Context, have extents) (d digest.Digest, length int64, err error) {
 	t := &transfer{
-		job: j, boot: thisBoot(), resumed: have.prefix() > 0, grew: make(chan struct{}, 1),
+		job: j, boot: thisBoot(), resumed: have.prefix() > 0, grew: wait.NewSignal(),
 		plan:   &plan{connections: j.opts.Connections, done: have, free: have.missing(j.version.Size)},
 		signed: make([]atomic.Pointer[string], len(j.source.Parts)),
 	}

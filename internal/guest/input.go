@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/qemu"
+	"cocoon-macos/internal/wait"
 )
 
 // The pace at which macOS is known to keep up. QEMU's USB keyboard queues only 16 events.
@@ -46,7 +47,7 @@ func (in Input) Play(ctx context.Context, connect func(context.Context) (Devices
 		if err != nil {
 			return err
 		}
-		if err := pause(ctx, g[len(g)-1].pause); err != nil {
+		if err := wait.Sleep(ctx, g[len(g)-1].pause); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/size"
 )
@@ -57,7 +58,7 @@ func Typing(text string, interval time.Duration) (Input, error) {
 	if interval <= 0 || interval > maxKeyInterval {
 		return Input{}, fault.Invalid.Errorf("the time between keys must be above 0 and at most %s, such as %s", maxKeyInterval, KeyInterval)
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	text = plaintext.Lines([]byte(text))
 	hold := min(interval, KeyInterval) / 2 // a key that is held for long repeats
 	var in Input
 	for _, character := range text {

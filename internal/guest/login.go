@@ -3,13 +3,17 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
+	"io"
+	"os"
 	"strings"
 	"unicode"
 
 	"golang.org/x/crypto/ssh"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 )
 
 // Login is an account in the guest. The password also answers sudo.
@@ -17,6 +21,14 @@ type Login struct {
 	User     string
 	Password string
 	Key      []byte // a private key in PEM form, tried before the password
+}
+
+// Or returns the login with its empty parts taken from other.
+func (l Login) Or(other Login) Login {
+	if l.User, l.Password = cmp.Or(l.User, other.User), cmp.Or(l.Password, other.Password); len(l.Key) == 0 {
+		l.Key = other.Key
+	}
+	return l
 }
 
 // Check reports whether the login can be tried at all.
@@ -56,11 +68,28 @@ func (l Login) answer(_, _ string, questions []string, echoed []bool) ([]string,
 	return answers, nil
 }
 
-// PlainKey returns the key without the marks that editors add, which OpenSSH rejects.
-func PlainKey(key []byte) []byte {
-	text := strings.TrimSpace(strings.TrimPrefix(string(key), "\ufeff"))
-	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text) + "\n")
+// ReadKey returns the content of a key file, for Login.Key. No file means no key.
+func ReadKey(path string) (key []byte, err error) {
+	const maxKey = 64 << 10
+	if path == "" {
+		return nil, nil
+	}
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		key, err = io.ReadAll(io.LimitReader(file, maxKey))
+	}
+	if err == nil && len(key) == 0 {
+		err = errors.New(path + " is empty")
+	}
+	if err != nil {
+		return nil, fault.Invalid.Errorf("--ssh-key: %w", err)
+	}
+	return PlainKey(key), nil
 }
+
+// PlainKey returns the key without the marks that editors add, which OpenSSH rejects.
+func PlainKey(key []byte) []byte { return []byte(strings.TrimSpace(plaintext.Lines(key)) + "\n") }
 
 func parseKey(key []byte) (ssh.Signer, error) {
 	signer, err := ssh.ParsePrivateKey(PlainKey(key))

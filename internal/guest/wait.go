@@ -7,6 +7,8 @@ import (
 	"math/bits"
 	"net"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -109,7 +111,7 @@ func (t Target) retry(ctx context.Context, test func(*Client) error) (*Client, e
 			return nil, err
 		}
 		w.last = err
-		_ = pause(ctx, redialSilent) // the next attempt reports ctx's end
+		_ = wait.Sleep(ctx, redialSilent) // the next attempt reports ctx's end
 	}
 }
 
@@ -189,14 +191,5 @@ func (t Target) dial(ctx context.Context, patience time.Duration, results chan<-
 		if err == nil {
 			_ = conn.Close()
 		}
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(duration):
-		return nil
 	}
 }

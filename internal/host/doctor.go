@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -145,19 +146,17 @@ func (f facts) room() Check {
 func checkDisk(root string) Check {
 	const name, elsewhere = "disk", "choose another directory with --state-dir or COCOON_MACOS_HOME"
 	folder := root
-	var stat unix.Statfs_t
-	err := unix.Statfs(folder, &stat)
+	free, err := state.FreeSpace(folder)
 	for errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder) {
 		folder = filepath.Dir(folder)
-		err = unix.Statfs(folder, &stat)
+		free, err = state.FreeSpace(folder)
 	}
 	if err == nil {
 		err = unix.Access(folder+"/.", unix.W_OK)
 	}
 	if err != nil {
-		return Check{name, Fail, fmt.Sprintf("cannot write to %s: %v", folder, err), elsewhere}
+		return Check{name, Fail, fmt.Sprintf("cannot write to %s: %v", folder, cmp.Or(errors.Unwrap(err), err)), elsewhere}
 	}
-	free := int64(stat.Bavail) * int64(stat.Bsize) //nolint:unconvert // the type differs between systems
 	detail := size.Format(free) + " free for " + root
 	if free < comfortableDisk {
 		return Check{name, Warn, detail + ", and a macOS image with one VM needs about " + size.Format(comfortableDisk), "make room (cocoon-macos gc), or " + elsewhere}

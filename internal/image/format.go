@@ -44,7 +44,8 @@ func detect(file io.ReaderAt, length int64) (format, error) {
 	}
 	switch {
 	case h.has(0, layer.Magic):
-		return qcow2, checkQcow2(file, length)
+		_, err := layer.CheckAlone(file, length)
+		return qcow2, err
 	case h.has(0, "KDMV"):
 		return vmdk, checkVMDK(h)
 	case h.has(0, "vhdxfile"): // QEMU refuses one that has a parent or is cut short
@@ -60,21 +61,6 @@ func detect(file io.ReaderAt, length int64) (format, error) {
 	return raw, checkRaw(h, length)
 }
 
-func checkQcow2(file io.ReaderAt, length int64) error {
-	header, err := layer.ReadHeader(file)
-	if err != nil {
-		return err
-	}
-	if header.Backing != "" {
-		return errPointsAway(header.Backing)
-	}
-	return layer.CheckWhole(file, length)
-}
-
-func errPointsAway(name string) error {
-	return fault.Invalid.Errorf("it points at the host file %q; if you trust it, flatten it with qemu-img convert", name)
-}
-
 var (
 	vmdkParent = regexp.MustCompile(`parentFileNameHint\W{0,4}([^"\n]{0,255})`)
 	vmdkSingle = regexp.MustCompile(`createType\s*=\s*"(monolithicSparse|streamOptimized)"`)
@@ -84,7 +70,7 @@ func checkVMDK(h head) error {
 	const capacityAt, descriptorEnd = 12, 21 * sector
 	descriptor := h[sector:descriptorEnd]
 	if m := vmdkParent.FindSubmatch(descriptor); m != nil {
-		return errPointsAway(string(m[1]))
+		return layer.PointsAway(string(m[1]))
 	}
 	// With no capacity of its own, QEMU would open the files that the descriptor lists.
 	if h.uint64(capacityAt) == 0 || !vmdkSingle.Match(descriptor) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/registry"
 )
@@ -63,14 +64,9 @@ func digestPrefix(text string) string {
 	return ""
 }
 
-func isURL(text string) bool {
-	scheme, _, found := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "://")
-	return found && (scheme == "http" || scheme == "https")
-}
-
 // canonical returns the name under which text is stored.
 func canonical(text string) (string, error) {
-	if isURL(text) {
+	if download.IsURL(text) {
 		return urlName(text)
 	}
 	if digestPrefix(text) != "" {

@@ -71,7 +71,7 @@ func (s *Store) pull(ctx context.Context, w *layer.Work, source string, opts Pul
 			return img, nil
 		}
 	}
-	if isURL(source) {
+	if download.IsURL(source) {
 		return p.fromURL(ctx, w, source, stored)
 	}
 	img, err := p.fromRegistry(ctx, w)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/registry"
@@ -16,11 +17,11 @@ import (
 // An image from a file has the file's absolute path as its Name.
 func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts ResolveOptions) (Image, error) {
 	ref, nameErr := registry.ParseReference(source)
-	remote := isURL(source) || ref.Host != ""
+	remote := download.IsURL(source) || ref.Host != ""
 	switch _, err := s.Get(source); {
 	case err == nil && !remote:
 		return s.hold(w, source)
-	case err == nil, isURL(source):
+	case err == nil, download.IsURL(source):
 		return s.pull(ctx, w, source, opts.Pull)
 	case nameErr == nil && fault.KindOf(err) != fault.NotFound:
 		return Image{}, err

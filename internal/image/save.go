@@ -32,11 +32,10 @@ func (s *Store) Save(ctx context.Context, ref, path string) error {
 	if err != nil {
 		return err
 	}
-	partial, err := os.CreateTemp(filepath.Dir(target), "cocoon-macos-*.partial")
+	partial, err := w.Outside(filepath.Dir(target))
 	if err != nil {
 		return fmt.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err))
 	}
-	defer func() { _ = os.Remove(partial.Name()) }()
 	defer partial.Close()
 	if err := s.layers.Flatten(ctx, img.Layers, partial.Name()); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/registry"
@@ -37,6 +38,16 @@ func (s *Store) List() ([]Image, error) {
 	return images, err
 }
 
+// Views is List in the printed form.
+func (s *Store) Views() ([]View, error) {
+	images, err := s.List()
+	views := make([]View, len(images))
+	for i, img := range images {
+		views[i] = img.View()
+	}
+	return views, err
+}
+
 // Get returns the image with this name, or with a digest that begins so.
 func (s *Store) Get(ref string) (Image, error) {
 	matches, err := s.find(ref)
@@ -57,7 +68,7 @@ func (s *Store) find(ref string) ([]Image, error) {
 	}
 	matches, err := s.findByDigest(ref)
 	if err == nil && len(matches) == 0 {
-		if isURL(ref) {
+		if download.IsURL(ref) {
 			ref = name
 		}
 		err = fault.NotFound.Errorf("image %q not found", ref)

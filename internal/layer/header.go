@@ -150,9 +150,14 @@ func Check(path string, parent Name) (Header, error) {
 	case err != nil || header.Backing == string(parent):
 		return header, err
 	case parent == "":
-		return header, fault.Invalid.Errorf("the qcow2 points at the host file %q; flatten it with qemu-img convert", header.Backing)
+		return header, PointsAway(header.Backing)
 	}
 	return header, fault.Invalid.Errorf("the qcow2 names %q as its parent, not the layer beneath it, %s", header.Backing, parent)
+}
+
+// PointsAway is the error for a disk that would have QEMU read the named file.
+func PointsAway(name string) error {
+	return fault.Invalid.Errorf("it points at the host file %q; if you trust it, flatten it with qemu-img convert", name)
 }
 
 // Empty reports whether nothing was ever written to a layer. The answer is current

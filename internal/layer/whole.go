@@ -15,6 +15,18 @@ const (
 	entryOffset     = 1<<56 - 1<<9
 )
 
+// CheckAlone is CheckWhole for a qcow2 that must have no parent.
+func CheckAlone(file io.ReaderAt, length int64) (Header, error) {
+	header, err := ReadHeader(file)
+	switch {
+	case err != nil:
+		return header, err
+	case header.Backing != "":
+		return header, PointsAway(header.Backing)
+	}
+	return header, CheckWhole(file, length)
+}
+
 // CheckWhole refuses a qcow2 of length bytes whose tables point past its end. QEMU
 // would open such a file and read zeros in place of what is missing.
 func CheckWhole(file io.ReaderAt, length int64) error {

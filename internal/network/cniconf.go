@@ -1,7 +1,6 @@
 package network
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	"github.com/containernetworking/cni/pkg/utils"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 )
 
 // Where CNI's files are unless the user says otherwise.
@@ -138,14 +138,14 @@ func readNetwork(path string) (*libcni.NetworkConfigList, error) {
 
 // parseNetwork tells a single plugin from a list by content, since files are often misnamed.
 func parseNetwork(data []byte) (*libcni.NetworkConfigList, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = plaintext.Decode(data)
 	var head struct {
 		Name    string `json:"name"`
 		Version string `json:"cniVersion"`
 		Type    string `json:"type"`
 	}
 	if err := json.Unmarshal(data, &head); err != nil {
-		return nil, fmt.Errorf("it is not a JSON object in UTF-8: %w", err)
+		return nil, fmt.Errorf("it is not a JSON object: %w", err)
 	}
 	if utils.ValidateNetworkName(head.Name) != nil {
 		return nil, fmt.Errorf(`its "name" is %.64q, and must be ASCII letters and digits, with . _ or - after the first`, head.Name)

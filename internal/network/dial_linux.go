@@ -88,7 +88,7 @@ func (a Attachment) visit(device netlink.Link, guest netip.Addr, dial func() err
 		if err != nil {
 			return err
 		}
-		own := netip.AddrFrom4([4]byte{169, 254, byte(192 + rand.IntN(63)), byte(1 + rand.IntN(254))}) //nolint:gosec // no secret
+		own := netip.AddrFrom4([4]byte{169, 254, byte(192 + rand.IntN(63)), byte(1 + rand.IntN(254))}) // no secret
 		if err := serveLink(link, own); err != nil {
 			return err
 		}

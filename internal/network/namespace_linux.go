@@ -82,7 +82,7 @@ func makeNamespace(path string) error {
 // shareMounts prepares the folder as `ip netns` does, under the same lock. If that
 // were first done after our mounts, it would bury them where nothing can remove them.
 func shareMounts(folder string) error {
-	if err := os.MkdirAll(folder, 0o755); err != nil { //nolint:gosec // shared with every other user of namespaces
+	if err := os.MkdirAll(folder, 0o755); err != nil { // shared with every other user of namespaces
 		return err
 	}
 	lock, err := os.Open(folder)

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"cocoon-macos/internal/state"
@@ -17,8 +16,6 @@ const (
 	noteVersion = 1
 	noteSuffix  = ".json"
 )
-
-var vmidPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
 // note says what may exist on the host for one VM. It is written before anything is
 // made and removed after everything has gone.
@@ -41,7 +38,7 @@ func notePath(dir state.Dir, vmid string) string {
 
 // readNote returns a note without a Version if the VM has nothing on the host.
 func readNote(dir state.Dir, vmid string) (*note, error) {
-	if !vmidPattern.MatchString(vmid) {
+	if !state.IsID(vmid) {
 		return nil, fmt.Errorf("%q is not a VM's id", vmid)
 	}
 	n, err := state.ReadRecord[note](notePath(dir, vmid), noteVersion)
@@ -106,7 +103,7 @@ func Lookup(dir state.Dir, vmid string) (Attachment, error) {
 func Attached(dir state.Dir) (vmids []string, err error) {
 	names, err := state.Names(dir.Networks())
 	for _, name := range names {
-		if vmid, ok := strings.CutSuffix(name, noteSuffix); ok && vmidPattern.MatchString(vmid) {
+		if vmid, ok := strings.CutSuffix(name, noteSuffix); ok && state.IsID(vmid) {
 			vmids = append(vmids, vmid)
 		}
 	}

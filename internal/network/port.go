@@ -9,7 +9,8 @@ import (
 	"cocoon-macos/internal/fault"
 )
 
-const sshPort = 22
+// SSHPort is where a guest's sshd listens.
+const SSHPort = 22
 
 // Port is a host port that leads to a port of a user-mode guest.
 type Port struct {
@@ -39,13 +40,13 @@ func ParsePublish(text string) (Port, error) {
 func ParseSSHPort(text string) (*Port, error) {
 	trimmed := strings.ToLower(strings.TrimSpace(text))
 	if strings.Trim(trimmed, "0") == "" {
-		return nil, nil //nolint:nilnil // off is neither a port nor a failure
+		return nil, nil // off is neither a port nor a failure
 	}
 	port, ok := parseHostSide(trimmed)
 	if !ok {
 		return nil, fault.Invalid.Errorf("--ssh-port %q is not a port up to 65535, ADDR:PORT, auto, or 0 for off", text)
 	}
-	port.Guest = sshPort
+	port.Guest = SSHPort
 	return &port, nil
 }
 

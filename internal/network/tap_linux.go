@@ -113,7 +113,7 @@ func makeTap(name string, mtu int) (netlink.Link, error) {
 	if fault.KindOf(err) == fault.NotFound {
 		attrs := netlink.NewLinkAttrs()
 		attrs.Name = name
-		tap := &netlink.Tuntap{LinkAttrs: attrs, Mode: netlink.TUNTAP_MODE_TAP, Owner: uint32(os.Geteuid()), Group: uint32(os.Getegid())} //nolint:gosec // ids fit
+		tap := &netlink.Tuntap{LinkAttrs: attrs, Mode: netlink.TUNTAP_MODE_TAP, Owner: uint32(os.Geteuid()), Group: uint32(os.Getegid())} // ids fit
 		if err = netlink.LinkAdd(tap); err == nil {
 			link, err = netlink.LinkByName(name)
 		}

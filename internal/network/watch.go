@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 // Watcher hands a guest its address, where IPAM gave one, and learns the address that it uses.
@@ -135,10 +137,8 @@ func (w *Watcher) followNeighbours(ctx context.Context, report func(netip.Addr))
 		if !addr.IsValid() {
 			interval /= 8
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(interval):
+		if err := wait.Sleep(ctx, interval); err != nil {
+			return err
 		}
 	}
 }

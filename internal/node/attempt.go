@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -16,6 +18,7 @@ import (
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -138,7 +141,7 @@ func (w *worker) probe(ctx context.Context, name string) {
 	if !v.ready {
 		pause = 0
 	}
-	for failures := 0; sleep(ctx, pause); {
+	for failures := 0; wait.Sleep(ctx, pause) == nil; {
 		err := w.knock(ctx, name)
 		switch pause = probePeriod; {
 		case ctx.Err() != nil:

@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -218,32 +220,25 @@ func (f *flags) network(name string) (offer offeredNetwork, err error) {
 }
 
 func (f *flags) machine(c *config) (err error) {
-	env := func(name string) string { return os.Getenv("COCOON_MACOS_" + name) }
 	s := &c.settings
-	s.Files.OpenCore, s.SMCKey = cmp.Or(f.openCore, env("OPENCORE")), env("OSK")
-	s.Login = guest.Login{User: cmp.Or(f.sshUser, env("SSH_USER")), Password: env("SSH_PASSWORD")}
+	s.Accel, s.Files.OpenCore, s.Login.User = vm.Accel(f.accel), f.openCore, f.sshUser
+	vm.EnvironmentDefaults().Fill(s)
 	// A fleet must not fall back to emulation unnoticed, so auto means kvm.
-	switch accel := cmp.Or(f.accel, env("ACCEL")); accel {
-	case "", string(vm.Auto), string(qemu.KVM):
+	if s.Accel == "" || s.Accel == vm.Auto {
 		s.Accel = vm.Accel(qemu.KVM)
-	case string(qemu.TCG):
-		s.Accel = vm.Accel(qemu.TCG)
-	default:
-		return fault.Invalid.Errorf("--accel must be kvm or tcg, not %q", accel)
 	}
-	if f.sshKeyFile != "" {
-		if s.Login.Key, err = os.ReadFile(f.sshKeyFile); err != nil {
-			return fault.Invalid.Errorf("--ssh-key: %w", err)
-		}
+	if s.Accel != vm.Accel(qemu.KVM) && s.Accel != vm.Accel(qemu.TCG) {
+		return fault.Invalid.Errorf("--accel must be kvm or tcg, not %q", s.Accel)
+	}
+	if s.Login.Key, err = guest.ReadKey(f.sshKeyFile); err != nil {
+		return err
 	}
 	if loader := s.Files.OpenCore; loader != "" && loader != vm.None {
 		if _, err := os.Stat(loader); err != nil {
 			return fault.Invalid.Errorf("--opencore: %w", err)
 		}
 	}
-	trial := s.Login
-	trial.User = cmp.Or(trial.User, "the default")
-	return trial.Check()
+	return s.Login.Or(guest.Login{User: "the default"}).Check()
 }
 
 func (f *flags) paths(c *config) (err error) {

@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -86,14 +88,9 @@ func (s *sources) forget() {
 	s.seen = nil
 }
 
-// settable reports whether the guest's shell can set a variable of this name.
-func settable(name string) bool {
-	return !strings.Contains(name, "=") && guest.Command{Args: []string{"true"}, Env: []string{name + "="}}.Check() == nil
-}
-
 func checkEnvironment(container *corev1.Container) error {
 	for i, variable := range container.Env {
-		if !settable(variable.Name) {
+		if !guest.IsVariable(variable.Name) {
 			return refusalError{fmt.Sprintf("%senv[%d].name", containerField, i), "a variable in the guest has only letters, digits and _ in its name"}
 		}
 	}
@@ -142,7 +139,7 @@ func (s *sources) all(ctx context.Context, list []corev1.EnvFromSource) (env map
 			return nil, nil, err
 		}
 		for key, value := range data {
-			if name := from.Prefix + key; settable(name) {
+			if name := from.Prefix + key; guest.IsVariable(name) {
 				env[name] = value
 			} else {
 				skipped = append(skipped, name)

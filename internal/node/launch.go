@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -51,7 +53,7 @@ func (w *worker) launch(ctx context.Context) error {
 			w.note(corev1.EventTypeWarning, "Failed", err.Error())
 		}
 		w.wait(setback.reason, err.Error())
-		w.edited.await(ctx, pause)
+		_ = w.edited.Await(ctx, pause)
 	}
 	return context.Cause(ctx)
 }
@@ -69,7 +71,7 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 		if err = cmp.Or(err, wish.fitSource(source)); err != nil {
 			return err
 		}
-		o.Clone, memoryMiB = &vm.Origin{VM: wish.warm, Warm: true}, memoryOf(source)
+		o.Clone, memoryMiB = &vm.Origin{VM: wish.warm, Warm: true}, source.MemoryMiB()
 	}
 	if err := w.claimRoom(memoryMiB); err != nil {
 		return err

@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -9,6 +11,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 const logPoll = 100 * time.Millisecond
@@ -118,7 +122,7 @@ func copyLog(ctx context.Context, out io.Writer, folder attemptFolder, q logQuer
 	}
 	for {
 		more := q.growing()
-		if err := errors.Join(reader.each(write), buffer.Flush()); err != nil || !more || !sleep(ctx, logPoll) {
+		if err := errors.Join(reader.each(write), buffer.Flush()); err != nil || !more || wait.Sleep(ctx, logPoll) != nil {
 			return err
 		}
 	}

@@ -1,13 +1,13 @@
+//go:build linux
+
 package node
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
-	ossignal "os/signal"
-	"strings"
+	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -15,6 +15,7 @@ import (
 	vkslog "github.com/virtual-kubelet/virtual-kubelet/log/slog"
 	"k8s.io/klog/v2"
 
+	"cocoon-macos/internal/env"
 	"cocoon-macos/internal/fault"
 )
 
@@ -23,12 +24,12 @@ var version = "dev"
 
 // Main runs the command line and returns its exit code.
 func Main(args []string) int {
-	ctx, stop := ossignal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	root, parsed := rootCommand(), false
+	root, parsed := Root(), false
 	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		parsed = true
-		return startLog(os.Getenv("COCOON_MACOS_LOG_LEVEL"))
+		return startLog()
 	}
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
@@ -42,7 +43,8 @@ func Main(args []string) int {
 	return 1
 }
 
-func rootCommand() *cobra.Command {
+// Root returns the command, from which the manual page is made too.
+func Root() *cobra.Command {
 	var flags flags
 	root := &cobra.Command{
 		Use: "cocoon-macos-node", Short: "Make this host a Kubernetes node whose pods are macOS VMs", Args: cobra.NoArgs,
@@ -68,10 +70,10 @@ func rootCommand() *cobra.Command {
 }
 
 // startLog sends our messages and the libraries' to standard error.
-func startLog(name string) error {
-	var level slog.Level
-	if level.UnmarshalText([]byte(cmp.Or(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), "ing"), "info"))) != nil {
-		return fault.Invalid.Errorf("COCOON_MACOS_LOG_LEVEL must be debug, info, warn or error, not %q", name)
+func startLog() error {
+	level, err := env.LogLevel()
+	if err != nil {
+		return err
 	}
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(logger)

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package node makes a host a Kubernetes node whose pods are VMs. docs/fleet.md is its manual.
 //
 // virtual-kubelet registers the node, keeps its lease and speaks the kubelet's streaming
@@ -22,6 +24,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -43,7 +46,7 @@ type node struct {
 	events events.EventRecorder
 	room   *room
 	// pulled asks for the node's list of images to be reported again.
-	pulled signal
+	pulled wait.Signal
 }
 
 // serve runs the node until ctx ends. The VMs go on.
@@ -52,7 +55,7 @@ func serve(ctx context.Context, c *config) error {
 	if err != nil {
 		return err
 	}
-	n := &node{config: c, api: api, room: newRoom(c.allocatable), pulled: newSignal()}
+	n := &node{config: c, api: api, room: newRoom(c.allocatable), pulled: wait.NewSignal()}
 	lock, err := n.openState()
 	if err != nil {
 		return err

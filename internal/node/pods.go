@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -17,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
 )
 
 // pods keeps a worker for each pod that is bound to the node.
@@ -37,9 +40,9 @@ func newPods(n *node) *pods {
 func (p *pods) follow(ctx context.Context) error {
 	defer p.running.Wait()
 	bound := cache.NewListWatchFromClient(p.api.core.RESTClient(), "pods", corev1.NamespaceAll, fields.OneTermEqualSelector("spec.nodeName", p.name))
-	informer, changed := cache.NewSharedInformer(bound, &corev1.Pod{}, 0), newSignal()
+	informer, changed := cache.NewSharedInformer(bound, &corev1.Pod{}, 0), wait.NewSignal()
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { changed.raise() }, UpdateFunc: func(_, _ any) { changed.raise() }, DeleteFunc: func(any) { changed.raise() },
+		AddFunc: func(any) { changed.Raise() }, UpdateFunc: func(_, _ any) { changed.Raise() }, DeleteFunc: func(any) { changed.Raise() },
 	})
 	if err != nil {
 		return err
@@ -54,7 +57,7 @@ func (p *pods) follow(ctx context.Context) error {
 	}
 	p.sync(ctx, current)
 	close(p.adopted)
-	for changed.await(ctx, time.Hour) {
+	for changed.Await(ctx, time.Hour) == nil {
 		p.sync(ctx, listed(informer.GetStore()))
 	}
 	return nil
@@ -110,7 +113,7 @@ func (p *pods) takeStock(ctx context.Context, current map[types.UID]*corev1.Pod)
 		switch uid, ours := strings.CutPrefix(info.Keeper, p.keeper("")); {
 		case !ours:
 		case current[types.UID(uid)] != nil:
-			p.room.occupy(types.UID(uid), memoryOf(info))
+			p.room.occupy(types.UID(uid), info.MemoryMiB())
 		default:
 			slog.Info(fmt.Sprintf("removing vm %q, whose pod is gone", info.Name))
 			err = errors.Join(err, p.vms.RemoveInstance(ctx, info.Name, info.VMID))

@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -49,7 +51,7 @@ func (w *worker) obtain(ctx context.Context, pod *corev1.Pod, ref registry.Refer
 	if err != nil {
 		return img, setbackError{"ErrImagePull", err}
 	}
-	w.pulled.raise()
+	w.pulled.Raise()
 	w.note(corev1.EventTypeNormal, "Pulled", fmt.Sprintf("the image %q (%s) was ready in %s", ref, size.Format(img.Size), time.Since(began).Round(time.Millisecond)))
 	return img, nil
 }
@@ -123,7 +125,7 @@ func (w *worker) showProgress() progress.Func {
 		defer mu.Unlock()
 		if u.Total > 0 && u.Done < u.Total && time.Since(shown) >= progressPeriod {
 			shown = time.Now()
-			w.wait(creating, fmt.Sprintf("%s: %s of %s (%d%%)", u.Label, size.Format(u.Done), size.Format(u.Total), 100*u.Done/u.Total))
+			w.wait(creating, u.Label+": "+u.Amount())
 		}
 	}
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -63,7 +65,7 @@ func (n *node) report(ctx context.Context, port int32) error {
 		return err
 	}
 	go func() {
-		for n.pulled.await(ctx, examinePeriod) {
+		for n.pulled.Await(ctx, examinePeriod) == nil {
 			if now := n.describe(ctx, port, reported.Status.Conditions); !equality.Semantic.DeepEqual(now, reported) {
 				reported = now
 				_ = provider.UpdateStatus(ctx, now.DeepCopy()) // fails only when ctx has ended
@@ -74,7 +76,7 @@ func (n *node) report(ctx context.Context, port int32) error {
 }
 
 func (n *node) describe(ctx context.Context, port int32, before []corev1.NodeCondition) *corev1.Node {
-	conditions := verdicts(append(host.Doctor(ctx, n.vms.Dir), n.vms.Loaders.Doctor()), n.settings)
+	conditions := verdicts(n.vms.Doctor(ctx), n.settings)
 	for i := range conditions {
 		now := &conditions[i]
 		if now.LastTransitionTime = metav1.Now(); before != nil && before[i].Status == now.Status {

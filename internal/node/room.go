@@ -1,15 +1,15 @@
+//go:build linux
+
 package node
 
 import (
 	"fmt"
-	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"cocoon-macos/internal/size"
-	"cocoon-macos/internal/vm"
 )
 
 // room counts the slots and memory that VMs take. The scheduler counts too, but it goes
@@ -57,9 +57,4 @@ func (r *room) release(uid types.UID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.taken, uid)
-}
-
-func memoryOf(info vm.Info) int64 {
-	mib, _ := strconv.ParseInt(info.Memory, 10, 64) // package vm printed it
-	return mib
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -210,7 +212,7 @@ func (w wish) fitSource(source vm.Info) error {
 	switch {
 	case w.cpus != 0 && w.cpus != source.CPUs:
 		return refusalError{containerField + "resources[cpu]", fmt.Sprintf("%s%d CPUs", fixed, source.CPUs)}
-	case w.memoryMiB != 0 && w.memoryMiB != memoryOf(source):
+	case w.memoryMiB != 0 && w.memoryMiB != source.MemoryMiB():
 		return refusalError{containerField + "resources[memory]", fixed + source.Memory + "Mi"}
 	case w.diskSize != 0 && w.diskSize != source.Storage:
 		return refusalError{annotationField(diskKey), fixed + size.Format(source.Storage)}

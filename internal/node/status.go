@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -16,7 +18,7 @@ import (
 // Any change there wakes it, so it also mends what others wrote while the node was away.
 func (w *worker) publish() {
 	var stale string // a resource version that has been written over
-	for pause, failures := forever, 0; w.changed.await(w.present, pause); {
+	for pause, failures := forever, 0; w.changed.Await(w.present, pause) == nil; {
 		pod, v := w.snapshot()
 		if pod.ResourceVersion == stale { // the informer is about to bring the next
 			continue

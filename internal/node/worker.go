@@ -1,3 +1,5 @@
+//go:build linux
+
 package node
 
 import (
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -53,8 +56,8 @@ type worker struct {
 	cutOff  context.CancelFunc
 	vanish  context.CancelFunc
 
-	changed signal // the status may need writing
-	edited  signal // the spec has changed
+	changed wait.Signal // the status may need writing
+	edited  wait.Signal // the spec has changed
 
 	mu   sync.Mutex
 	pod  *corev1.Pod // shared with the informer, so never changed
@@ -62,7 +65,7 @@ type worker struct {
 }
 
 func newWorker(ctx context.Context, n *node, pod *corev1.Pod) *worker {
-	w := &worker{node: n, uid: pod.UID, folder: n.podFolder(pod.UID), changed: newSignal(), edited: newSignal()}
+	w := &worker{node: n, uid: pod.UID, folder: n.podFolder(pod.UID), changed: wait.NewSignal(), edited: wait.NewSignal()}
 	w.sources = &sources{read: func(ctx context.Context, from source) (map[string]string, error) {
 		return from.read(ctx, n.api.core, pod.Namespace)
 	}}
@@ -87,9 +90,9 @@ func (w *worker) observe(pod *corev1.Pod) {
 		return
 	}
 	w.pod = pod
-	w.changed.raise()
+	w.changed.Raise()
 	if before.UID != "" && pod.Generation != before.Generation {
-		w.edited.raise()
+		w.edited.Raise()
 	}
 	if seconds := pod.Spec.ActiveDeadlineSeconds; seconds != nil && *seconds != valueOf(before.Spec.ActiveDeadlineSeconds) {
 		w.after(time.Until(w.view.Accepted.Add(duration(seconds))), func() { w.end(errDeadline, pod.Spec.TerminationGracePeriodSeconds) })
@@ -129,7 +132,7 @@ func (w *worker) show(change func(*view)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change(&w.view)
-	w.changed.raise()
+	w.changed.Raise()
 }
 
 func (w *worker) wait(reason, message string) {
@@ -239,7 +242,7 @@ func (w *worker) discardVM(ctx context.Context) bool {
 			break
 		}
 		w.note(corev1.EventTypeWarning, "FailedKillPod", "cannot remove the VM: "+err.Error())
-		sleep(ctx, backOff(time.Second, failures))
+		_ = wait.Sleep(ctx, backOff(time.Second, failures))
 	}
 	return ctx.Err() == nil
 }
@@ -256,7 +259,7 @@ func (w *worker) restart() bool {
 		message := fmt.Sprintf("waiting %s before the next restart", pause)
 		w.note(corev1.EventTypeWarning, "BackOff", message)
 		w.wait(crashLoop, message)
-		if !sleep(w.wanted, time.Until(v.Outcome.Finished.Add(pause))) {
+		if wait.Sleep(w.wanted, time.Until(v.Outcome.Finished.Add(pause))) != nil {
 			return false
 		}
 	}
@@ -266,4 +269,12 @@ func (w *worker) restart() bool {
 		r.Restarts, r.Crashes, r.Previous, r.attempt = r.Restarts+1, r.Crashes+1, r.Outcome, attempt{}
 	})
 	return true
+}
+
+// maxBackOff is the kubelet's.
+const maxBackOff = 5 * time.Minute
+
+// backOff is the pause after so many earlier failures: first, and twice as long each time.
+func backOff(first time.Duration, earlier int) time.Duration {
+	return min(first<<min(earlier, 16), maxBackOff)
 }

@@ -16,6 +16,7 @@ import (
 
 	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/host"
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/state"
 )
@@ -44,14 +45,9 @@ type installation struct {
 	Source  string `json:"source"`
 }
 
-func isURL(source string) bool {
-	source = strings.ToLower(source)
-	return strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://")
-}
-
 // name is the source without the parts of a URL that may be secret.
 func (r release) name() string {
-	if !isURL(r.source) {
+	if !download.IsURL(r.source) {
 		path, _ := filepath.Abs(r.source)
 		return cmp.Or(path, r.source)
 	}
@@ -104,14 +100,14 @@ func (s *Store) Install(ctx context.Context, from, sha256 string, report progres
 
 func (s *Store) install(ctx context.Context, lease *state.Lease, r release, report progress.Func) (Loader, error) {
 	path := r.source
-	if isURL(r.source) {
+	if download.IsURL(r.source) {
 		file, err := download.File(ctx, s.dir, r.source, download.Options{Digest: r.digest, MaxSize: maxSourceSize, Label: "downloading OpenCore", Progress: report})
 		if err != nil {
 			return "", fmt.Errorf("cannot download OpenCore: %w; if you have a copy, %s --from FILE", err, reinstall)
 		}
 		defer file.Close()
 		path = file.Path
-	} else if err := r.verifyFile(); err != nil {
+	} else if err := r.verifyFile(ctx); err != nil {
 		return "", unusable(ctx, r.name(), err)
 	}
 	l, err := s.unpack(ctx, lease, path, r.name())
@@ -121,19 +117,14 @@ func (s *Store) install(ctx context.Context, lease *state.Lease, r release, repo
 	return l, state.WriteRecord(s.dir, filepath.Join(s.dir.Loaders(), installedFile), installation{recordVersion, l, r.name()})
 }
 
-func (r release) verifyFile() error {
+func (r release) verifyFile(ctx context.Context) error {
 	if r.digest == "" {
 		return nil
 	}
 	if info, err := os.Stat(r.source); err == nil && !info.Mode().IsRegular() {
 		return errors.New("only a file has a digest; drop --sha256")
 	}
-	file, err := os.Open(r.source)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	actual, err := digest.SHA256.FromReader(file)
+	actual, err := layer.Hash(ctx, r.source)
 	if err == nil && actual != r.digest {
 		err = fmt.Errorf("its digest is %s, not %s; copy or download it again", actual, r.digest)
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/state"
 )
@@ -30,7 +31,7 @@ type hint struct {
 
 // takeIn stores the loader at path, unless that was done since path last changed.
 func (s *Store) takeIn(ctx context.Context, lease *state.Lease, path string) (Loader, error) {
-	if isURL(path) {
+	if download.IsURL(path) {
 		return "", fault.Invalid.Errorf("--opencore takes a file or a folder; to use a URL, run cocoon-macos firmware install --from URL")
 	}
 	key, err := fingerprint(ctx, path)

@@ -2,7 +2,6 @@ package opencore
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -10,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
+	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/size"
 )
 
@@ -45,7 +44,7 @@ func parsePlist(data []byte) (*node, error) {
 	if bytes.HasPrefix(data, []byte("bplist")) {
 		return nil, errors.New("it is binary, which OpenCore cannot read; convert it with plutil -convert xml1")
 	}
-	p := plistParser{source: plainText(data)}
+	p := plistParser{source: strings.ToValidUTF8(plaintext.Lines(data), "?")}
 	p.decoder = xml.NewDecoder(strings.NewReader(p.source))
 	p.decoder.Strict = false // like OpenCore, accept a bare &
 	p.decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
@@ -57,18 +56,6 @@ func parsePlist(data []byte) (*node, error) {
 		return nil, errors.New("it is not a property list that holds a dictionary")
 	}
 	return document.children[0].children[0], nil
-}
-
-// plainText undoes what editors do: UTF-16, a byte-order mark, and CRLF.
-func plainText(data []byte) string {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && order.Uint16(data) == 0xfeff {
-			units := make([]uint16, len(data)/2)
-			_, _ = binary.Decode(data, order, units) // data is long enough
-			data = []byte(string(utf16.Decode(units)))
-		}
-	}
-	return strings.ReplaceAll(strings.ToValidUTF8(strings.TrimPrefix(string(data), "\ufeff"), "?"), "\r\n", "\n")
 }
 
 type plistParser struct {

@@ -5,16 +5,15 @@ import (
 	"archive/zip"
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/size"
 )
@@ -42,8 +41,8 @@ func collectFile(c *collector, path, scratch string) error {
 	_, _ = file.ReadAt(head, 0) // the rest of a short file counts as zeros
 	isZip, isISO := bytes.HasPrefix(head, []byte("PK")), bytes.HasPrefix(head[isoSystemArea+1:], []byte("CD001"))
 	switch {
-	case bytes.HasPrefix(head, []byte("QFI\xfb")):
-		return collectQcow2(c, path, head, scratch)
+	case bytes.HasPrefix(head, []byte(layer.Magic)):
+		return collectQcow2(c, file, info.Size(), scratch)
 	case (isZip || isISO) && info.Size() > maxSourceSize:
 		return errHuge
 	case isZip:
@@ -183,27 +182,16 @@ func collectDisk(c *collector, disk io.ReaderAt) (found bool, err error) {
 }
 
 // collectQcow2 lets QEMU open the file only if its header names no other file.
-func collectQcow2(c *collector, path string, header []byte, scratch string) error {
-	const versionAt, backingAt, sizeAt, encryptionAt, featuresAt, externalData = 4, 8, 24, 32, 72, 1 << 2
-	order := binary.BigEndian
-	switch {
-	case order.Uint64(header[backingAt:]) != 0,
-		order.Uint32(header[versionAt:]) > 2 && order.Uint64(header[featuresAt:])&externalData != 0:
-		return errors.New("it is a qcow2 that points at another file; if you trust it, flatten it with qemu-img convert")
-	case order.Uint32(header[encryptionAt:]) != 0:
-		return errors.New("it is an encrypted qcow2")
-	case order.Uint64(header[sizeAt:]) > uint64(maxSourceSize):
+func collectQcow2(c *collector, file *os.File, length int64, scratch string) error {
+	switch header, err := layer.CheckAlone(file, length); {
+	case err != nil:
+		return err
+	case header.Size > maxSourceSize:
 		return errHuge
-	}
-	// QEMU reads zeros past the end of a truncated file; only its check notices.
-	const leaksOnly = 3
-	_, err := process.QEMUImg.Run(c.ctx, "", "check", "-q", "-U", "-f", "qcow2", path)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() != leaksOnly {
-		return errors.New("it is a damaged or truncated qcow2; see qemu-img check")
 	}
 	rawPath := filepath.Join(scratch, "loader.raw")
 	defer func() { _ = os.Remove(rawPath) }()
-	if _, err := process.QEMUImg.Run(c.ctx, "", "convert", "-U", "-f", "qcow2", "-O", "raw", path, rawPath); err != nil {
+	if _, err := process.QEMUImg.Run(c.ctx, "", "convert", "-U", "-f", "qcow2", "-O", "raw", file.Name(), rawPath); err != nil {
 		return err
 	}
 	raw, err := os.Open(rawPath)

@@ -127,8 +127,8 @@ func TestBadLoadersAreRefusedAndLeaveNothing(t *testing.T) {
 			copy(data[bytes.Index(data, []byte("ACPI       "))+clusterAt:][:2], data[bytes.Index(data, []byte("OC         "))+clusterAt:])
 			return save(t, data)
 		}, "levels"},
-		"backing file": {newQcow2("-b", "secret", "-F", "raw"), "points at another file"},
-		"data file":    {newQcow2("-o", "data_file=data", "1M"), "points at another file"},
+		"backing file": {newQcow2("-b", "secret", "-F", "raw"), "points at the host file"},
+		"data file":    {newQcow2("-o", "data_file=data", "1M"), "in another file"},
 		"macOS disk":   {newQcow2("80G"), "macOS disk"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"cocoon-macos/internal/env"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -15,7 +17,7 @@ import (
 func Environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return strings.HasPrefix(name, "COCOON_MACOS_") && (strings.HasSuffix(name, "_PASSWORD") || strings.HasSuffix(name, "_OSK"))
+		return env.Variable(name).Secret()
 	})
 }
 

@@ -1,6 +1,12 @@
 // Package progress carries the state of a long transfer to whichever front shows it.
 package progress
 
+import (
+	"fmt"
+
+	"cocoon-macos/internal/size"
+)
+
 // Update is the state of one transfer.
 type Update struct {
 	Label string `json:"label"` // such as "pulling sha256:1a2b3c4d5e6f"
@@ -16,4 +22,12 @@ func (f Func) Report(label string, done, total int64) {
 	if f != nil {
 		f(Update{Label: label, Done: done, Total: total})
 	}
+}
+
+// Amount says how far the transfer is, such as "2GiB of 16GiB (12%)".
+func (u Update) Amount() string {
+	if u.Total <= 0 {
+		return size.Format(u.Done)
+	}
+	return fmt.Sprintf("%s of %s (%d%%)", size.Format(u.Done), size.Format(u.Total), 100*u.Done/u.Total)
 }

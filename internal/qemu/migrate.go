@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 const migrationPoll = 2 * time.Millisecond
@@ -35,7 +37,7 @@ func (m *Monitor) beginMigration(ctx context.Context, command string, pipe *os.F
 	}
 	err := do(ctx, m, "migrate-set-capabilities", struct {
 		Capabilities []capability `json:"capabilities"`
-	}{[]capability{{"x-ignore-shared", bool(contents)}}})
+	}{[]capability{{"x-ignore-shared", bool(contents)}, {"events", command == "migrate"}}})
 	if err != nil {
 		return err
 	}
@@ -131,9 +133,6 @@ func poll(ctx context.Context, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(migrationPoll):
-		}
+		_ = wait.Sleep(ctx, migrationPoll)
 	}
 }

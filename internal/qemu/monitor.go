@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -37,6 +38,7 @@ const (
 	EventReset    EventName = "RESET"
 	EventStop     EventName = "STOP"
 	EventResume   EventName = "RESUME"
+	EventSaved    EventName = "MIGRATION" // a Save is through
 )
 
 // Event is something that happened to the guest.
@@ -55,7 +57,13 @@ type message struct {
 	Event EventName `json:"event"`
 	Data  struct {
 		Reason string `json:"reason"`
+		Status string `json:"status"`
 	} `json:"data"`
+}
+
+func (m message) passedOn() bool {
+	return slices.Contains([]EventName{EventShutdown, EventReset, EventStop, EventResume}, m.Event) ||
+		m.Event == EventSaved && m.Data.Status == "completed"
 }
 
 type none struct{}
@@ -102,8 +110,7 @@ func (m *Monitor) read() {
 		if err := decoder.Decode(&msg); err != nil {
 			return
 		}
-		switch msg.Event {
-		case EventShutdown, EventReset, EventStop, EventResume:
+		if msg.passedOn() {
 			select {
 			case m.events <- Event{msg.Event, msg.Data.Reason}:
 			default:

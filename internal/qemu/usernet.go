@@ -1,19 +1,17 @@
 package qemu
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 )
-
-// UserModeAddress is the address that QEMU's own DHCP server gives the guest.
-const UserModeAddress = "10.0.2.15"
 
 // Forward is a port on the host's loopback that leads to a user-mode guest.
 type Forward struct {
@@ -28,13 +26,22 @@ func (m *Monitor) human(ctx context.Context, command string) (string, error) {
 	return strings.TrimSpace(output), err
 }
 
+// Holder is whose a forward is. It is the lowest bit of the second byte of the forward's address.
+type Holder byte
+
+// The holders.
+const (
+	ForCommand Holder = iota // only while it has the command socket
+	ForSupervisor
+)
+
 // AddForward opens a free port that leads to the guest's port.
-func (m *Monitor) AddForward(ctx context.Context, network string, guestPort uint16) (Forward, error) {
+func (m *Monitor) AddForward(ctx context.Context, holder Holder, network string, guestPort uint16) (Forward, error) {
 	// QEMU does not say which port it picked. A loopback address of our own tells
-	// this forward from those that other commands are adding.
+	// this forward from those that others are adding.
 	var random [3]byte
 	_, _ = rand.Read(random[:]) // never fails
-	addr := netip.AddrFrom4([4]byte{127, random[0]%254 + 1, random[1], random[2]%254 + 1})
+	addr := netip.AddrFrom4([4]byte{127, 2*(random[0]%126+1) + byte(holder), random[1], random[2]%254 + 1})
 	complaint, err := m.human(ctx, fmt.Sprintf("hostfwd_add %s %s:%s:0-:%d", netdevID, network, addr, guestPort))
 	if err == nil && complaint != "" {
 		err = errors.New(complaint)
@@ -42,30 +49,47 @@ func (m *Monitor) AddForward(ctx context.Context, network string, guestPort uint
 	if err != nil {
 		return Forward{}, err
 	}
-	table, err := m.human(ctx, "info usernet")
-	if err != nil {
-		return Forward{}, err
+	forwards, err := m.Forwards(ctx, holder)
+	if i := slices.IndexFunc(forwards, func(f Forward) bool { return f.Host.Addr() == addr }); i >= 0 {
+		return forwards[i], nil
 	}
+	return Forward{}, cmp.Or(err, fmt.Errorf("QEMU does not list the forward on %s that it added", addr))
+}
+
+// Forwards lists a holder's open ports.
+func (m *Monitor) Forwards(ctx context.Context, holder Holder) (forwards []Forward, err error) {
+	table, err := m.human(ctx, "info usernet")
 	for line := range strings.Lines(table) {
 		// Protocol[State], descriptor, source address, source port, ...
-		if f := strings.Fields(line); len(f) > 3 && f[2] == addr.String() {
-			port, err := strconv.ParseUint(f[3], 10, 16)
-			return Forward{network, netip.AddrPortFrom(addr, uint16(port))}, err
+		fields := strings.Fields(line)
+		if len(fields) < 4 {
+			continue
+		}
+		protocol, ok := strings.CutSuffix(fields[0], "[HOST_FORWARD]")
+		host, err := netip.ParseAddrPort(fields[2] + ":" + fields[3])
+		if ok && err == nil && host.Addr().IsLoopback() && Holder(host.Addr().As4()[1]&1) == holder {
+			forwards = append(forwards, Forward{strings.ToLower(protocol), host})
 		}
 	}
-	return Forward{}, fmt.Errorf("QEMU does not list the forward on %s that it added", addr)
+	return forwards, err
+}
+
+// RemoveForward closes a port. Its connections go on.
+func (m *Monitor) RemoveForward(ctx context.Context, f Forward) error {
+	_, err := m.human(ctx, fmt.Sprintf("hostfwd_remove %s %s:%s", netdevID, f.Network, f.Host))
+	return err
 }
 
 // DialGuest connects to a TCP port of a user-mode guest, and leaves no port open.
 // It succeeds even if nothing listens in the guest; the connection then ends at once.
-func (m *Monitor) DialGuest(ctx context.Context, port uint16) (net.Conn, error) {
+func (m *Monitor) DialGuest(ctx context.Context, holder Holder, port uint16) (net.Conn, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	// Once begun, see it through: cancelling half way would leave the port open.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
-	forward, err := m.AddForward(ctx, "tcp", port)
+	forward, err := m.AddForward(ctx, holder, "tcp", port)
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +98,7 @@ func (m *Monitor) DialGuest(ctx context.Context, port uint16) (net.Conn, error) 
 		// A round trip takes QEMU through its main loop, where it accepts the connection.
 		_, err = m.Status(ctx)
 	}
-	_, removeErr := m.human(ctx, fmt.Sprintf("hostfwd_remove %s tcp:%s", netdevID, forward.Host))
-	if err = errors.Join(err, removeErr); err != nil && conn != nil {
+	if err = errors.Join(err, m.RemoveForward(ctx, forward)); err != nil && conn != nil {
 		_ = conn.Close()
 		return nil, err
 	}

@@ -1,11 +1,9 @@
 package registry
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"sync"
 
@@ -13,9 +11,8 @@ import (
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/plaintext"
 )
-
-const byteOrderMark = "\ufeff"
 
 // Credentials finds the login for a registry.
 type Credentials = auth.CredentialFunc
@@ -25,21 +22,13 @@ type Credentials = auth.CredentialFunc
 func CredentialsFrom(configs ...[]byte) (Credentials, error) {
 	var stores []credentials.Store
 	for _, config := range configs {
-		store, err := credentials.NewMemoryStoreFromDockerConfig(bytes.TrimPrefix(config, []byte(byteOrderMark)))
+		store, err := credentials.NewMemoryStoreFromDockerConfig(plaintext.Decode(config))
 		if err != nil { // its text may quote the secret
 			return nil, fault.Invalid.Errorf("the credentials are not in the form of Docker's config.json")
 		}
 		stores = append(stores, store)
 	}
 	return credentials.Credential(credentials.NewStoreWithFallbacks(credentials.NewMemoryStore(), stores...)), nil
-}
-
-func dockerStore() (*credentials.DynamicStore, error) {
-	store, err := credentials.NewStoreFromDocker(credentials.StoreOptions{AllowPlaintextPut: true})
-	if err != nil {
-		return nil, fmt.Errorf("cannot use Docker's config file, which must be JSON in UTF-8 without a byte order mark: %w", err)
-	}
-	return store, nil
 }
 
 // dockerCredentials reads Docker's config file and asks its helpers, once a registry wants a login.
@@ -56,16 +45,17 @@ func dockerCredentials() Credentials {
 }
 
 func dockerLogin(ctx context.Context, host string) (auth.Credential, error) {
-	if _, err := os.UserHomeDir(); err != nil && os.Getenv("DOCKER_CONFIG") == "" {
-		return auth.EmptyCredential, nil // as under a service manager: there is no file to read
+	path := dockerConfigPath()
+	if path == "" {
+		return auth.EmptyCredential, nil
 	}
-	store, err := dockerStore()
+	store, err := readDockerConfig(path)
 	if err != nil {
 		return auth.EmptyCredential, err
 	}
 	login, err := credentials.Credential(store)(ctx, host)
 	if err != nil && strings.Contains(err.Error(), "auth field") { // the rest of its text may quote the secret
-		err = fmt.Errorf("its entry in %s is damaged; log in again", store.ConfigPath())
+		err = fmt.Errorf("its entry in %s is damaged; log in again", path)
 	}
 	return login, err
 }

@@ -30,7 +30,7 @@ func Login(ctx context.Context, host, user, password string, opts Options) error
 	if user == "" || password == "" || strings.Contains(user, ":") {
 		return fault.Invalid.Errorf("a login needs a user name without a colon, and a password")
 	}
-	store, err := dockerStore()
+	store, err := editDockerConfig()
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func Login(ctx context.Context, host, user, password string, opts Options) error
 
 // Logout forgets the login for host. Having none is no error.
 func Logout(ctx context.Context, host string) error {
-	store, err := dockerStore()
+	store, err := editDockerConfig()
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
 	"cocoon-macos/test/remote"
 )
 
@@ -81,6 +84,28 @@ func TestLogoutFindsAHostSpelledAsAURL(t *testing.T) {
 	wantAccess(t, s, Options{}, false)
 }
 
+func TestAConfigSavedOnWindows(t *testing.T) {
+	s := privateServer(t, true)
+	for name, as := range map[string]encoding.Encoding{"UTF-8": unicode.UTF8BOM, "UTF-16": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+		saved, err := as.NewEncoder().String(authsFor(s.Host, user+":"+password) + "\r\n")
+		if err != nil {
+			t.Fatal(err)
+		}
+		path := useConfig(t, saved)
+		wantAccess(t, s, Options{}, true)
+		if config, _ := os.ReadFile(path); string(config) != saved {
+			t.Errorf("%s: a pull has changed the config to %q", name, config)
+		}
+		if err := Logout(t.Context(), s.Host); err != nil {
+			t.Fatal(err)
+		}
+		wantAccess(t, s, Options{}, false)
+		if config, _ := os.ReadFile(path); !bytes.Contains(config, []byte("kept")) {
+			t.Errorf("%s: the rest of the config is lost: %q", name, config)
+		}
+	}
+}
+
 func TestCredentialHelper(t *testing.T) {
 	s := privateServer(t, true)
 	path := useConfig(t, fmt.Sprintf(`{"credHelpers":{%q:"test"}}`, s.Host))
@@ -126,7 +151,7 @@ func TestBrokenConfigOnlyWarnsAndQuotesNoSecret(t *testing.T) {
 
 func TestCredentialsFrom(t *testing.T) {
 	s := privateServer(t, true)
-	logins, err := CredentialsFrom([]byte(authsFor("other.test", "a:b")), []byte(byteOrderMark+authsFor("https://"+s.Host+"/v1/", user+":"+password)))
+	logins, err := CredentialsFrom([]byte(authsFor("other.test", "a:b")), []byte("\ufeff"+authsFor("https://"+s.Host+"/v1/", user+":"+password)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cocoon-macos/internal/env"
 	"cocoon-macos/internal/fault"
 )
 
@@ -22,7 +23,7 @@ type Dir struct{ root string }
 
 // DefaultPath returns the state directory to use when no flag names one.
 func DefaultPath() (string, error) {
-	if path := os.Getenv("COCOON_MACOS_HOME"); path != "" {
+	if path := env.Home.Get(); path != "" {
 		return path, nil
 	}
 	if os.Geteuid() == 0 {

@@ -1,8 +1,6 @@
 package state
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"io"
 	"os"
@@ -11,19 +9,15 @@ import (
 	"syscall"
 )
 
-const scratchSuffix = ".d"
+const (
+	scratchSuffix                = ".d"
+	outsidePrefix, outsideSuffix = "cocoon-macos-", ".partial"
+)
 
 // Lease keeps named things from being collected while its process lives.
 type Lease struct {
 	dir  Dir
 	file *os.File
-}
-
-// RandomID returns 16 hex digits for a name that nothing else has.
-func RandomID() string {
-	var id [8]byte
-	_, _ = rand.Read(id[:]) // never fails
-	return hex.EncodeToString(id[:])
 }
 
 // NewLease begins a piece of work, and initialises the directory if need be.
@@ -60,9 +54,37 @@ func (l *Lease) Scratch() (string, error) {
 	return path, os.MkdirAll(path, 0o700)
 }
 
+// Outside returns a new file in a folder of the user's. It ends with the lease, unless it is renamed.
+func (l *Lease) Outside(folder string) (*os.File, error) {
+	path := filepath.Join(folder, outsidePrefix+RandomID()+outsideSuffix)
+	scratch, err := l.Scratch()
+	if err == nil {
+		err = os.Symlink(path, filepath.Join(scratch, filepath.Base(path)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// outsideFiles lists those of a lease's Outside files that exist.
+func outsideFiles(scratch string) (paths []string) {
+	names, _ := Names(scratch)
+	for _, name := range names {
+		path, _ := os.Readlink(filepath.Join(scratch, name))
+		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && strings.HasPrefix(name, outsidePrefix) && filepath.Base(path) == name {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // Release ends the lease. Write the record that takes over its references first.
 func (l *Lease) Release() {
-	_ = os.RemoveAll(l.file.Name() + scratchSuffix)
+	scratch := l.file.Name() + scratchSuffix
+	for _, path := range append(outsideFiles(scratch), scratch) {
+		_ = os.RemoveAll(path)
+	}
 	_ = os.Remove(l.file.Name())
 	release(l.file)
 }
@@ -86,7 +108,7 @@ func (d Dir) readLeases() (held, dead []string, err error) {
 			return nil, nil, err
 		}
 		if !live {
-			dead = append(dead, path)
+			dead = append(append(dead, outsideFiles(path)...), path)
 		} else if !strings.HasSuffix(entry, scratchSuffix) {
 			held = append(held, strings.Fields(text)...)
 		}

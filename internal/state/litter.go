@@ -39,7 +39,7 @@ func DiskUsage(path string) int64 {
 }
 
 // SweepLitter removes what killed commands leave: dead leases with their scratch
-// folders, unfinished writes, and lock files.
+// folders and outside files, unfinished writes, and lock files.
 func (d Dir) SweepLitter(dryRun bool) ([]Garbage, error) {
 	var swept []Garbage
 	err := d.Exclusively(func() error {

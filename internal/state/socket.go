@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 // viaFolder calls use with a short name for path. A socket's address ends at
@@ -31,10 +33,8 @@ func DialSocket(ctx context.Context, path string) (*net.UnixConn, error) {
 			if !errors.Is(err, syscall.EAGAIN) {
 				return conn, err
 			}
-			select {
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			case <-time.After(2 * time.Millisecond):
+			if err := wait.Sleep(ctx, 2*time.Millisecond); err != nil {
+				return nil, err
 			}
 		}
 	})

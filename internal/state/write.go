@@ -18,25 +18,28 @@ const (
 // ErrNewer marks a record that can be shown, but must not be rewritten or acted on.
 var ErrNewer = errors.New("it was written by a newer cocoon-macos; upgrade to use it")
 
-// WriteFile replaces path with a private file. After a kill or a loss of power
-// it holds the old content or the new. Do not call it inside Exclusively.
+// WriteFile is Replace for a file in the state directory, whose unfinished write gc must
+// not take for litter. Do not call it inside Exclusively.
 func (d Dir) WriteFile(path string, data []byte) error {
-	return d.shared(func() error {
-		file, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
-		if err != nil {
-			return err
-		}
-		if _, err = file.Write(data); err == nil {
-			err = file.Sync()
-		}
-		if err = errors.Join(err, file.Close()); err == nil {
-			err = Rename(file.Name(), path)
-		}
-		if err != nil {
-			_ = os.Remove(file.Name())
-		}
+	return d.shared(func() error { return Replace(path, data) })
+}
+
+// Replace puts a private file at path. After a kill or a loss of power it holds the old content or the new.
+func Replace(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
+	if err != nil {
 		return err
-	})
+	}
+	if _, err = file.Write(data); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+	}
+	return err
 }
 
 // Rename moves a file or folder whose content is on disk, and makes the move last.

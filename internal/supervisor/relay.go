@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 )
 
@@ -28,7 +29,9 @@ func (s *supervisor) servePorts(ctx context.Context, sockets Sockets) error {
 		if err != nil {
 			return err
 		}
-		dial := func(ctx context.Context) (net.Conn, error) { return s.qemu.Monitor.DialGuest(ctx, port.Guest) }
+		dial := func(ctx context.Context) (net.Conn, error) {
+			return s.qemu.Monitor.DialGuest(ctx, qemu.ForSupervisor, port.Guest)
+		}
 		s.tasks.Go(func() { relayTCP(ctx, listener, dial) })
 	}
 	if !s.run.VNC.IsValid() {

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"cocoon-macos/internal/qemu"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -35,7 +37,7 @@ type udpClient struct {
 }
 
 func (s *supervisor) serveUDP(ctx context.Context, socket *os.File, guestPort uint16) error {
-	forward, err := s.qemu.Monitor.AddForward(ctx, "udp", guestPort)
+	forward, err := s.qemu.Monitor.AddForward(ctx, qemu.ForSupervisor, "udp", guestPort)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -100,10 +102,8 @@ func (v *vncVisitor) try(ctx context.Context, check func() (accepted bool)) erro
 	if p.forgiven() {
 		p.delay = 0
 	}
-	select {
-	case <-time.After(time.Until(p.failedAt.Add(p.delay))):
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := wait.Sleep(ctx, time.Until(p.failedAt.Add(p.delay))); err != nil {
+		return err
 	}
 	if check() {
 		p.failedAt = time.Time{}

@@ -24,6 +24,7 @@ const (
 func (s *supervisor) watchQEMU(ctx context.Context) Run {
 	var ended Run
 	var retry <-chan time.Time
+	var saved bool // the guest has not run since its RAM went to a file
 	look := func() {
 		retry = nil
 		switch status, err := s.qemu.Monitor.Status(ctx); {
@@ -49,11 +50,16 @@ func (s *supervisor) watchQEMU(ctx context.Context) Run {
 			look()
 		case event, open := <-s.qemu.Monitor.Events():
 			switch {
+			case !open && saved:
+				return s.awaitExit(ctx, Ended(Suspended, ""))
 			case !open:
 				return s.awaitExit(ctx, ended)
+			case event.Name == qemu.EventSaved:
+				saved = true
 			case event.Name == qemu.EventReset:
 				slog.Info("the guest was reset (" + event.Reason + ")")
 			case event.Name != qemu.EventShutdown:
+				saved = saved && event.Name != qemu.EventResume
 				look()
 			case ended.LastExit == nil:
 				ended = Ended(shutdownReason(event.Reason), "")

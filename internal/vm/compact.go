@@ -66,18 +66,6 @@ func (h *held) sharedLayers() (map[layer.Name]bool, error) {
 	})
 }
 
-// Stacks returns every stack of the VM and its snapshots.
-func (r Record) Stacks() (stacks []layer.Stack) {
-	all := slices.Clone(r.Disks)
-	for _, snapshot := range r.Snapshots {
-		all = append(all, snapshot.Disks...)
-	}
-	for _, disk := range all {
-		stacks = append(stacks, disk.Layers)
-	}
-	return stacks
-}
-
 // mergeable finds a run of two or more layers that can become one, and the layers on top of it.
 // The stacks form trees; a layer stays apart from its child where a stack ends or a tree forks.
 func (r Record) mergeable(shared map[layer.Name]bool) (run layer.Stack, children []layer.Name) {

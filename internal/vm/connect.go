@@ -15,9 +15,6 @@ import (
 	"cocoon-macos/internal/supervisor"
 )
 
-// SSHPort is where a guest's sshd listens.
-const SSHPort = 22
-
 // live returns the run file of a VM that is running, or says what it is doing instead.
 func (m *Manager) live(name string) (supervisor.Run, error) {
 	if namePattern.MatchString(name) {
@@ -57,7 +54,7 @@ func (m *Manager) DialGuest(ctx context.Context, name string, port uint16) (conn
 	}
 	if run.Net.Tap == "" {
 		err = m.withMonitor(ctx, name, func(monitor *qemu.Monitor) (err error) {
-			conn, err = monitor.DialGuest(ctx, port)
+			conn, err = monitor.DialGuest(ctx, qemu.ForCommand, port)
 			return err
 		})
 		return conn, err
@@ -111,7 +108,7 @@ func (m *Manager) target(name string, login guest.Login) (guest.Target, error) {
 	}
 	login = secrets.with(login).login()
 	dial := func(ctx context.Context) (net.Conn, error) {
-		conn, err := m.DialGuest(ctx, name, SSHPort)
+		conn, err := m.DialGuest(ctx, name, network.SSHPort)
 		if errors.Is(err, network.ErrUnreachable) {
 			return nil, endedError{err}
 		}

@@ -42,8 +42,8 @@ func (m *Manager) Create(ctx context.Context, o CreateOptions, vnc *VNC) (Info, 
 	return m.describe(h.Record), nil
 }
 
-// create returns the new VM, held. If announce is set, it is called before the VM exists.
-func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, announce func(*Record) error) (*held, error) {
+// create returns the new VM, held. The reaper, if any, watches it from before it exists.
+func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, reaper *reaper) (*held, error) {
 	work, err := m.Layers.Begin()
 	if err != nil {
 		return nil, err
@@ -57,8 +57,8 @@ func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, announc
 	if err != nil {
 		return nil, err
 	}
-	if err = m.checkFree(d.Name); err == nil && announce != nil {
-		err = announce(&d.Record)
+	if err = m.checkFree(d.Name); err == nil {
+		err = reaper.watch(m, &d.Record)
 	}
 	if err == nil {
 		err = h.establish(ctx, work, d, o)

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
-
-	"cocoon-macos/internal/layer"
 )
 
 // Examine checks the files of a VM that are not layers, and lends look its record
@@ -27,10 +24,4 @@ func (m *Manager) Examine(ctx context.Context, name string, look func(r Record, 
 	}
 	_, err = m.readSecrets(name)
 	return err
-}
-
-// Writes reports whether the VM, when it runs, writes to this file.
-func (r Record) Writes(file layer.Name) bool {
-	return r.Installer != nil && !r.Installer.CD && r.Installer.Layers.Top() == file ||
-		slices.ContainsFunc(r.Disks, func(d Disk) bool { return d.Layers.Top() == file })
 }

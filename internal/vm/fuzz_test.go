@@ -49,7 +49,7 @@ func storeSample(tb testing.TB) (*Manager, Record) {
 	r := Record{
 		Version: recordVersion, Name: "mac", VMID: "0123456789abcdef", Accel: Auto, Net: network.Config{Mode: network.User},
 		Hardware: Hardware{CPUs: 2, MemoryMiB: 512, Identity: identity, Firmware: name(5)},
-		SSH:      &network.Port{Addr: netip.MustParseAddr("127.0.0.1"), Guest: SSHPort},
+		SSH:      &network.Port{Addr: netip.MustParseAddr("127.0.0.1"), Guest: network.SSHPort},
 		Disks:    disks, Snapshots: []Snapshot{{Tag: "s", Disks: frozen}},
 		Installer: &Installer{Disk: Disk{"installer", 0, 1 << 20, layer.Stack{name(6)}}},
 		Saved:     &Saved{Stream: "0123456789abcdef.stream", Disks: frozen},

@@ -72,6 +72,12 @@ type Info struct {
 	Error        string            `json:"error,omitempty"` // why it cannot be started
 }
 
+// MemoryMiB returns Memory, which is text for upstream's scripts, as a number.
+func (info *Info) MemoryMiB() int64 {
+	mib, _ := strconv.ParseInt(info.Memory, 10, 64) // describe printed it
+	return mib
+}
+
 var unseenExit = supervisor.Exit{Reason: supervisor.Unknown, Detail: "it ended unwatched, as when the host goes down"}
 
 // Inspect describes a VM, also a broken one. It takes no lock.
@@ -118,7 +124,7 @@ func (m *Manager) describe(r Record) Info {
 		info.Snapshots = append(info.Snapshots, snapshot.Tag)
 	}
 	m.describeFiles(r, &info)
-	if r.Net.Mode != network.User && vmidPattern.MatchString(r.VMID) {
+	if r.Net.Mode != network.User && state.IsID(r.VMID) {
 		if net, err := network.Lookup(m.Dir, r.VMID); err == nil {
 			info.Tap, info.TapOwned, info.Netns, info.MAC = cmp.Or(net.Tap, info.Tap), net.TapOwned, net.Netns, cmp.Or(net.MAC, info.MAC)
 		}

@@ -30,27 +30,31 @@ func (m *Manager) RunJob(ctx context.Context, o CreateOptions, start StartOption
 		}
 	}
 	start.Wait = true
-	err = m.runTemporary(ctx, o, start, func(vm Started) (err error) {
-		// A second login would be much of a warm job's time.
-		for _, files := range job.CopyIn {
-			files.Exact = true
-			if err := vm.login.Upload(ctx, files); err != nil {
-				return fmt.Errorf("cannot copy in %s: %w", files.From, err)
-			}
+	reaper := reaper{job: true}
+	defer reaper.dismiss()
+	vm, err := m.runWith(ctx, o, start, &reaper)
+	if err != nil {
+		return 0, err
+	}
+	defer m.discard(ctx, vm)
+	// A second login would be much of a warm job's time.
+	for _, files := range job.CopyIn {
+		files.Exact = true
+		if err := vm.login.Upload(ctx, files); err != nil {
+			return 0, fmt.Errorf("cannot copy in %s: %w", files.From, err)
 		}
-		bounded, cancel := job.bound(ctx)
-		defer cancel()
-		code, err = vm.login.Exec(bounded, job.Command)
-		for _, failure := range m.copyOut(ctx, vm.Name, job.CopyOut) {
-			if err == nil && code == 0 {
-				err = failure
-			} else { // a failed build often lacks its outputs, and its own code says more
-				slog.Warn(failure.Error())
-			}
+	}
+	bounded, cancel := job.bound(ctx)
+	defer cancel()
+	code, err = vm.login.Exec(bounded, job.Command)
+	for _, failure := range m.copyOut(ctx, vm.Name, job.CopyOut) {
+		if err == nil && code == 0 {
+			err = failure
+		} else { // a failed build often lacks its outputs, and its own code says more
+			slog.Warn(failure.Error())
 		}
-		return cmp.Or(err, context.Cause(ctx))
-	})
-	return code, err
+	}
+	return code, cmp.Or(err, context.Cause(ctx))
 }
 
 func (m *Manager) copyOut(ctx context.Context, name string, copies []guest.Copy) (failures []error) {

@@ -15,6 +15,7 @@ import (
 
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
 )
 
 const (
@@ -55,7 +56,7 @@ func (m *Manager) Logs(ctx context.Context, name string, follow bool, out io.Wri
 		if last {
 			return nil
 		}
-		if err := pause(ctx, logPoll); err != nil {
+		if err := wait.Sleep(ctx, logPoll); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"cocoon-macos/internal/host"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/opencore"
@@ -74,12 +75,7 @@ func undoContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 }
 
-// pause waits for d, unless ctx ends first.
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
+// Doctor checks everything that a macOS guest needs from this host and this state directory.
+func (m *Manager) Doctor(ctx context.Context) []host.Check {
+	return append(host.Doctor(ctx, m.Dir), m.Loaders.Doctor())
 }

@@ -33,6 +33,9 @@ type Record struct {
 	// Owner is the process that a temporary VM ends with.
 	Owner process.ID `json:"owner,omitzero"`
 
+	// LoginChange names the latest change of the secrets; see pendingSecrets.
+	LoginChange string `json:"login_change,omitempty"`
+
 	Hardware Hardware       `json:"hardware"`
 	Accel    Accel          `json:"accel"`
 	Net      network.Config `json:"net"`
@@ -79,9 +82,26 @@ func (r Record) Files() []layer.Name {
 	return append(files, r.Saved.Files()...)
 }
 
+// Stacks returns every stack of the VM and its snapshots.
+func (r Record) Stacks() (stacks []layer.Stack) {
+	all := slices.Clone(r.Disks)
+	for _, snapshot := range r.Snapshots {
+		all = append(all, snapshot.Disks...)
+	}
+	for _, disk := range all {
+		stacks = append(stacks, disk.Layers)
+	}
+	return stacks
+}
+
+// Writes reports whether the VM, when it runs, writes to this file.
+func (r Record) Writes(file layer.Name) bool {
+	return r.Installer != nil && !r.Installer.CD && r.Installer.Layers.Top() == file ||
+		slices.ContainsFunc(r.Disks, func(d Disk) bool { return d.Layers.Top() == file })
+}
+
 var (
 	namePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}$`)
-	vmidPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
 	errMissing  = errors.New("not found")
 )
 
@@ -130,7 +150,7 @@ func (r Record) validate(name string) error {
 	switch {
 	case r.Name != name:
 		return fmt.Errorf("its record names vm %q", r.Name)
-	case !vmidPattern.MatchString(r.VMID):
+	case !state.IsID(r.VMID):
 		return errors.New("its record has no valid vmid")
 	case hw.Loader != "" && !hw.Loader.Valid():
 		return errors.New("its record names no valid loader")

@@ -12,12 +12,14 @@ import (
 
 // Run creates and starts a VM, all or nothing.
 func (m *Manager) Run(ctx context.Context, o CreateOptions, start StartOptions) (Started, error) {
-	started, err := m.runWith(ctx, o, start, nil)
+	var reaper reaper
+	defer reaper.dismiss()
+	started, err := m.runWith(ctx, o, start, &reaper)
 	started.hangUp()
 	return started, err
 }
 
-func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptions, announce func(*Record) error) (Started, error) {
+func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptions, reaper *reaper) (Started, error) {
 	if o.Settings.Accel == Accel(qemu.KVM) { // say so before a long pull
 		if _, err := o.Settings.Accel.resolve(); err != nil {
 			return Started{}, err
@@ -30,7 +32,7 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 	if err != nil {
 		return Started{}, err
 	}
-	h, err := m.create(ctx, d, o, announce)
+	h, err := m.create(ctx, d, o, reaper)
 	if err != nil {
 		return Started{}, err
 	}
@@ -40,6 +42,8 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 	}
 	if err != nil {
 		h.undoCreate(ctx)
+	} else if !reaper.job {
+		reaper.dismiss()
 	}
 	h.release()
 	if err != nil {
@@ -48,13 +52,19 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 	if err = m.greet(ctx, &started, start); err == nil {
 		return started, nil
 	}
-	undo, cancel := undoContext(ctx)
-	defer cancel()
 	if !errors.Is(ctx.Err(), context.Canceled) {
-		err = m.saveEvidence(undo, h.Name, err)
+		err = m.saveEvidence(context.WithoutCancel(ctx), h.Name, err)
 	}
-	if undoErr := m.RemoveInstance(undo, h.Name, h.VMID); undoErr != nil {
-		slog.Warn(fmt.Sprintf("could not remove vm %q again: %v", h.Name, undoErr))
-	}
+	m.discard(ctx, started)
 	return Started{}, err
+}
+
+// discard removes a VM that was started for nothing more, also after a cancellation.
+func (m *Manager) discard(ctx context.Context, vm Started) {
+	ctx, cancel := undoContext(ctx)
+	defer cancel()
+	vm.hangUp()
+	if err := m.RemoveInstance(ctx, vm.Name, vm.VMID); err != nil {
+		slog.Warn(fmt.Sprintf("could not remove vm %q: %v", vm.Name, err))
+	}
 }

@@ -3,6 +3,7 @@ package vm
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"cocoon-macos/internal/fault"
@@ -23,6 +24,15 @@ type secrets struct {
 	Password string `json:"password"`
 	Key      string `json:"key,omitempty"`
 	SMCKey   string `json:"smc_key,omitempty"`
+
+	Pending *pendingSecrets `json:"pending,omitempty"`
+}
+
+// pendingSecrets count once the record names their change. So one write of the record
+// changes the login and every other setting together.
+type pendingSecrets struct {
+	Change  string  `json:"change"`
+	Secrets secrets `json:"secrets"`
 }
 
 func (m *Manager) readSecrets(name string) (secrets, error) {
@@ -30,12 +40,31 @@ func (m *Manager) readSecrets(name string) (secrets, error) {
 	if err != nil {
 		return s, fmt.Errorf("cannot read the login of vm %q: %w", name, err)
 	}
-	return s, nil
+	pending := s.Pending
+	if s.Pending = nil; pending == nil {
+		return s, nil
+	}
+	record, err := m.peek(name)
+	if record.LoginChange == pending.Change {
+		s = pending.Secrets
+	}
+	return s, err
 }
 
 func (m *Manager) writeSecrets(name string, s secrets) error {
 	s.Version = secretsVersion
 	return state.WriteRecord(m.Dir, m.Dir.Machine(name).Path(state.Secrets), s)
+}
+
+// tidySecrets drops the login that does not count. The VM must be held.
+func (m *Manager) tidySecrets(name string) {
+	s, err := m.readSecrets(name)
+	if err == nil {
+		err = m.writeSecrets(name, s)
+	}
+	if err != nil {
+		slog.Warn(fmt.Sprintf("a login that vm %q does not use stays in its secrets: %v", name, err))
+	}
 }
 
 // with returns the secrets with the parts of the login that override sets.

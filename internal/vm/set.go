@@ -42,13 +42,16 @@ func (m *Manager) Set(ctx context.Context, name string, o SetOptions) (Info, err
 			return Info{}, err
 		}
 	}
-	if err := h.store(ctx, d, o, grows); err != nil {
-		return Info{}, err
-	}
 	if d.secrets != old {
-		if err := m.writeSecrets(name, d.secrets); err != nil {
+		d.LoginChange = state.RandomID()
+		old.Pending = &pendingSecrets{d.LoginChange, d.secrets}
+		if err := m.writeSecrets(name, old); err != nil {
 			return Info{}, err
 		}
+		defer m.tidySecrets(name)
+	}
+	if err := h.store(ctx, d, o, grows); err != nil {
+		return Info{}, err
 	}
 	if o.Login = (guest.Login{}); h.running() && !reflect.ValueOf(o.Changes).IsZero() {
 		slog.Info(fmt.Sprintf("vm %q is running; the change holds from its next start", name))

@@ -14,6 +14,7 @@ import (
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
+	"cocoon-macos/internal/wait"
 )
 
 // DefaultStopTimeout is how long a guest gets to shut down before its power is cut.
@@ -136,7 +137,7 @@ func (h *held) askToShutDown(ctx context.Context, login guest.Login, timeout tim
 	defer cancel()
 	refusal := ask(first, h.m.Connect)
 	if refusal == nil {
-		if pause(ctx, timeout/2) == nil {
+		if wait.Sleep(ctx, timeout/2) == nil {
 			press()
 		}
 		return nil

@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
 )
 
 // Sweep removes what killed commands left of VMs: folders without a record, temporary
-// VMs whose owner is gone, starts that no supervisor saw through, and networks without a VM.
+// VMs whose owner is gone, starts that no supervisor saw through, open ports, and networks without a VM.
 func (m *Manager) Sweep(ctx context.Context, dryRun bool) ([]state.Garbage, error) {
 	names, err := state.Names(m.Dir.Machines())
 	var swept []state.Garbage
@@ -66,10 +68,10 @@ func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([
 	return []state.Garbage{garbage}, err
 }
 
-// sweepRun does for a VM what its supervisor would have, had it lived.
+// sweepRun does for a VM what its supervisor, or a command, would have done had it lived.
 func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept []state.Garbage, err error) {
 	h := &held{m: m, folder: m.Dir.Machine(name)}
-	if m.run(name).Supervisor.Alive() || len(supervisor.Leftovers(h.folder)) == 0 {
+	if len(supervisor.Leftovers(h.folder)) == 0 {
 		return nil, nil
 	}
 	if h.lock, err = m.Dir.TryLock(state.MachineLock(name)); errors.Is(err, state.ErrBusy) {
@@ -81,10 +83,14 @@ func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept
 	if h.Record, err = m.read(name); errors.Is(err, errMissing) {
 		return nil, nil
 	}
-	if err == nil && !dryRun {
+	supervised := m.run(name).Supervisor.Alive()
+	if err == nil && !dryRun && !supervised {
 		err = h.settle(ctx)
 	}
-	if err != nil || h.running() {
+	if err == nil && h.running() {
+		return h.sweepForwards(ctx, dryRun), nil
+	}
+	if err != nil || supervised {
 		return nil, err
 	}
 	for _, path := range supervisor.Leftovers(h.folder) {
@@ -95,6 +101,30 @@ func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept
 		return swept, err
 	}
 	return swept, h.halt(ctx, syscall.SIGKILL) // sets its link down, and notes the end
+}
+
+// sweepForwards closes the ports to a user-mode guest that a killed process has left open. It does what it
+// can: they go with QEMU at the latest, and one that is ending or hangs must not fail the caller.
+func (h *held) sweepForwards(ctx context.Context, dryRun bool) (swept []state.Garbage) {
+	const hungQEMU = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, hungQEMU)
+	defer cancel()
+	gone := []qemu.Holder{qemu.ForCommand}
+	if !h.m.run(h.Name).Supervisor.Alive() {
+		gone = append(gone, qemu.ForSupervisor)
+	}
+	_ = h.m.withMonitor(ctx, h.Name, func(monitor *qemu.Monitor) error {
+		for _, holder := range gone {
+			forwards, _ := monitor.Forwards(ctx, holder)
+			for _, forward := range forwards {
+				if dryRun || monitor.RemoveForward(ctx, forward) == nil {
+					swept = append(swept, state.Garbage{Path: fmt.Sprintf("port %s of vm %s", forward.Host, h.Name)})
+				}
+			}
+		}
+		return nil
+	})
+	return swept
 }
 
 // orphanNetworks lists the networks that no VM has. A vmid is never used again, so they stay orphans.

@@ -10,6 +10,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/wait"
 )
 
 // Condition is something to wait for.
@@ -101,7 +102,7 @@ func (m *Manager) IP(ctx context.Context, name string, timeout time.Duration) (i
 			case !run.Supervisor.Alive():
 				return errNoWatcher(name)
 			}
-			if err := pause(ctx, ipPoll); err != nil {
+			if err := wait.Sleep(ctx, ipPoll); err != nil {
 				return err
 			}
 		}

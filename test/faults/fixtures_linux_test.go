@@ -51,6 +51,9 @@ func TestWriteFixtures(t *testing.T) {
 	l.With("COCOON_MACOS_OPENCORE=").OK(l.args("vm run --name c --ssh-password kept --ssh-port auto --storage 32M --boot-args=-v --ssd" + tiny + "work:v1")...)
 	l.write("c", 4, system)
 	l.do("vm snapshot c --tag live", "vm stop --force c")
+	l.do("vm clone b --name s --start")
+	l.stamp("s")
+	l.do("vm suspend s", "vm clone s --name w --warm")
 	pack(t, l.Dir, fixture("state", state.Format))
 
 	// The bottom layer is large enough to be cut into parts.
@@ -95,6 +98,8 @@ func format1World() *world {
 			"a": {vm.Stopped, 2, 16 << 20, "cocoon", a, map[string]disks{"s1": s1, "s2": s2}},
 			"b": {vm.Stopped, 2, 16 << 20, "cocoon", b, nil},
 			"c": {vm.Stopped, 2, 32 << 20, "kept", c, map[string]disks{"live": c}},
+			"s": {vm.Suspended, 2, 16 << 20, "cocoon", b, nil},
+			"w": {vm.Suspended, 2, 16 << 20, "cocoon", b, nil},
 		},
 		Images: map[string]content{"base:latest": baseContent, "work:v1": a[system]},
 		Loader: "loader",
@@ -112,12 +117,23 @@ func TestAStateDirectoryOfFormat1OpensWhole(t *testing.T) {
 	t.Parallel()
 	l, model := newFormat1Lab(t), format1World()
 	list := harness.JSON[[]vm.Info](l.Host, "vm", "list", "-o", "json")
-	if len(list) != 3 || list[2].Error != "" || !list[2].SSD || list[2].Image != "work:v1" || list[2].LastExit == nil {
+	if len(list) != 5 || list[2].Error != "" || !list[2].SSD || list[2].Image != "work:v1" || list[2].LastExit == nil {
 		t.Fatalf("vm list gives %+v", list)
 	}
 	l.do("verify", "df", "image list")
 	l.Prints("freed 0B", "gc")
 	l.expect("as it was unpacked", model)
+
+	// Saved RAM fits only the QEMU that wrote it, and any other must say so.
+	if resumed := l.Run("vm", "start", "s", "w"); resumed.Code == 0 {
+		if l.stamp("s") != l.stamp("w") {
+			t.Error("a warm clone and its source have not gone on from the same RAM")
+		}
+	} else if resumed.Code != conflict || strings.Count(resumed.Stderr, "it was suspended by QEMU") != 2 {
+		t.Errorf("the resume ended with %+v", resumed)
+	}
+	l.do("vm stop --force s w")
+	model.VMs["s"].State, model.VMs["w"].State = vm.Stopped, vm.Stopped
 
 	l.do("vm start a b c", "vm clone a --name d --tag s2", "vm create --name e"+tiny+"work:v1")
 	if info := l.Inspect("c"); info.SMBIOS != list[2].SMBIOS || info.SSHPort == 0 || l.stamp("c") == 0 {
@@ -131,7 +147,7 @@ func TestAStateDirectoryOfFormat1OpensWhole(t *testing.T) {
 	deleteSnapshot(model)
 	l.expect("after some use", model)
 
-	l.do("vm rm a b c d e", "image rm base work:v1")
+	l.do("vm rm a b c d e s w", "image rm base work:v1")
 	if l.NoVMLeft(); len(l.Files("layers")) > 0 {
 		t.Errorf("layers are left: %q", l.Files("layers"))
 	}

@@ -138,7 +138,7 @@ func (l *lab) in(tb testing.TB) *lab {
 func (l *lab) args(line string) []string {
 	args := strings.Fields(line)
 	for i := range args {
-		args[i] = l.kit.fill(strings.ReplaceAll(args[i], "{unique}", state.RandomID()))
+		args[i] = l.kit.fill(strings.NewReplacer("{unique}", state.RandomID(), "{home}", l.home).Replace(args[i]))
 	}
 	return args
 }
@@ -167,6 +167,7 @@ func (l *lab) populate() {
 func (l *lab) copyFrom(template *lab) {
 	l.TB.Helper()
 	harness.Tool(l.TB, "cp", "-a", template.Dir+"/.", l.Dir)
+	harness.Tool(l.TB, "cp", "-a", template.home+"/.", l.home)
 }
 
 func (l *lab) records() []vm.Record {
@@ -287,6 +288,9 @@ func (l *lab) checkNoGarbage() {
 				l.TB.Errorf("the %s of vm %q is garbage", file, r.Name)
 			}
 		}
+		if ports, _ := l.human(r.Name, "info usernet"); strings.Contains(ports, "HOST_FORWARD") {
+			l.TB.Errorf("vm %q has a port open:\n%s", r.Name, ports)
+		}
 		for _, file := range r.Files() {
 			needed = append(needed, "layers/"+string(file))
 		}
@@ -295,6 +299,9 @@ func (l *lab) checkNoGarbage() {
 		for _, file := range img.Layers {
 			needed = append(needed, "layers/"+string(file))
 		}
+	}
+	if partial, _ := filepath.Glob(filepath.Join(l.home, "*.partial")); partial != nil {
+		l.TB.Errorf("%s is garbage", partial)
 	}
 	harness.Check(l.TB, filepath.WalkDir(l.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == l.Dir || slices.Contains(l.m.Dir.Folders(), path) {

@@ -39,6 +39,14 @@ func power(name string, s vm.State) stage {
 	}
 }
 
+func together(stages ...stage) stage {
+	return func(w *world) {
+		for _, apply := range stages {
+			apply(w)
+		}
+	}
+}
+
 func create(disk content) stage {
 	return func(w *world) {
 		w.VMs["c"] = &machine{State: vm.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: disks{system: disk}}
@@ -109,7 +117,7 @@ func scenarios(k *kit) []scenario {
 		},
 		{
 			name: "run", prepare: commands("firmware install --from {kit}/loader"), command: "vm run --name c --opencore {kit}/loader --ssh-port auto" + tiny + "base",
-			stages: []stage{create(baseContent), power("c", vm.Running)}, refusal: conflict, restart: "c",
+			stages: []stage{together(create(baseContent), power("c", vm.Running))}, refusal: conflict,
 		},
 		{name: "job", command: "vm run --rm --name c --wait-timeout 50ms" + tiny + "base -- true", code: jobFailed},
 		{name: "start", command: "vm start a", stages: []stage{run}},
@@ -137,9 +145,12 @@ func scenarios(k *kit) []scenario {
 		{name: "clone-snapshot", command: "vm clone a --name c --tag s2", stages: []stage{clone("s2", vm.Stopped)}, refusal: conflict},
 		{name: "clone-running", from: vm.Running, command: "vm clone a --name c", stages: []stage{clone("", vm.Stopped)}, refusal: conflict, sameBoot: a},
 		{name: "clone-warm", from: vm.Suspended, command: "vm clone a --name c --warm", stages: []stage{clone("", vm.Suspended)}, refusal: conflict, sameBoot: both},
+		{
+			name: "clone-warm-start", from: vm.Suspended, command: "vm clone a --name c --warm --start",
+			stages: []stage{clone("", vm.Running)}, refusal: conflict, sameBoot: both,
+		},
 		{name: "set", command: "vm set a --cpus 4 --storage 32M --ssh-password new", stages: []stage{
-			func(w *world) { w.VMs["a"].CPUs, w.VMs["a"].Storage = 4, 32<<20 },
-			func(w *world) { w.VMs["a"].Password = "new" },
+			func(w *world) { a := w.VMs["a"]; a.CPUs, a.Storage, a.Password = 4, 32<<20, "new" },
 		}},
 		{name: "set-running", from: vm.Running, command: "vm set a --ssh-password new", stages: []stage{func(w *world) { w.VMs["a"].Password = "new" }}, sameBoot: a},
 		{name: "compact", prepare: deepen, command: "vm compact a"},
@@ -176,5 +187,8 @@ func storeScenarios(k *kit) []scenario {
 			stages: []stage{func(w *world) { w.Loader = "loader2" }},
 		},
 		{name: "login", command: login, stages: []stage{func(w *world) { w.LoggedIn = true }}},
+		{name: "logout", prepare: commands(login), command: "logout {private}", stages: []stage{func(w *world) { w.LoggedIn = false }}},
+		{name: "save", command: "image save base {home}/saved.qcow2"},
+		{name: "push", prepare: commands("image tag base {registry}/pushed:v1"), command: "image push {registry}/pushed:v1"},
 	}
 }

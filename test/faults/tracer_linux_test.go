@@ -22,7 +22,7 @@ import (
 
 // tracer runs a command under ptrace, and kills it as it is about to take a chosen step.
 // A step is a system call by which any of its threads, or a tool that it waits for, changes
-// a file or speaks to another process. QEMU, and the reaper of a job, are not traced.
+// a file or speaks to another process. QEMU, and a reaper, are not traced.
 type tracer struct {
 	killAt         int  // the number of the step, from 1; 0 lets the command finish
 	withSupervisor bool // its supervisor's steps count too, and the two die together
@@ -195,6 +195,8 @@ func describeStep(thread int) string {
 		} else if _, err := os.Lstat(path(1)); err != nil || flags&unix.O_TRUNC != 0 {
 			return "create " + path(1)
 		}
+	case unix.SYS_SYMLINKAT:
+		return "link " + path(2)
 	case unix.SYS_MKDIRAT:
 		return "make the folder " + path(1)
 	case unix.SYS_UNLINKAT:

@@ -214,6 +214,22 @@ func (l *lab) installedLoader() string {
 	return decodeFile[struct{ Loader string }](l, filepath.Join(l.m.Dir.Loaders(), "installed.json")).Loader
 }
 
+// password reads a VM's secrets by the rule in docs/state.md.
+func (l *lab) password(r vm.Record) string {
+	type login struct{ Password string }
+	secrets := decodeFile[struct {
+		login
+		Pending *struct {
+			Change  string
+			Secrets login
+		}
+	}](l, l.m.Dir.Machine(r.Name).Path(state.Secrets))
+	if secrets.Pending != nil && secrets.Pending.Change == r.LoginChange {
+		return secrets.Pending.Secrets.Password
+	}
+	return secrets.Password
+}
+
 // observe reads the world, and changes nothing.
 func (l *lab) observe() *world {
 	l.TB.Helper()
@@ -234,7 +250,7 @@ func (l *lab) observe() *world {
 	}
 	for _, r := range records {
 		m := &machine{State: l.state(r.Name), CPUs: r.Hardware.CPUs, Storage: r.Disks[system].Size, Disks: take(len(r.Disks)), Snapshots: map[string]disks{}}
-		m.Password = decodeFile[struct{ Password string }](l, l.m.Dir.Machine(r.Name).Path(state.Secrets)).Password
+		m.Password = l.password(r)
 		for _, snapshot := range r.Snapshots {
 			m.Snapshots[snapshot.Tag] = take(len(snapshot.Disks))
 		}

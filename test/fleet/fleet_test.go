@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package fleet tests cocoon-macos-node against a real control plane, with real guests.
 package fleet
 

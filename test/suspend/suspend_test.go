@@ -52,6 +52,9 @@ func TestSuspendAndWarmClones(t *testing.T) {
 	if info := h.Inspect("mac"); info.State != vm.Suspended || info.PID != 0 || info.LastExit.Reason != supervisor.Suspended || len(h.Processes()) > 0 {
 		t.Fatalf("after the suspend: %+v, with processes %v", info, h.Processes())
 	}
+	if logs := h.OK("vm", "logs", "mac"); !strings.HasSuffix(logs, "the VM ended: suspended") {
+		t.Errorf("the log of a suspended VM:\n%s", logs)
+	}
 	h.Prints("mac", "vm", "suspend", "mac")
 
 	t.Run("a mismatch is refused", func(t *testing.T) { refusesMismatches(h.In(t)) })

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package cluster runs a real Kubernetes control plane, and nodes for it, on loopback.
 package cluster
 

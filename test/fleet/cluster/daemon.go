@@ -1,3 +1,5 @@
+//go:build linux
+
 package cluster
 
 import (
@@ -6,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"cocoon-macos/internal/process"
 	"cocoon-macos/test/harness"
 )
 
@@ -21,7 +24,7 @@ func startDaemon(tb testing.TB, cmd *exec.Cmd, logPath string) *daemon {
 	log := harness.Must[*os.File](tb)(os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	dieWithParent(cmd)
+	process.DieWithParent(cmd) // or a test that times out would leave a control plane behind
 	harness.Check(tb, cmd.Start())
 	d := &daemon{cmd: cmd, log: logPath, ended: make(chan struct{})}
 	go func() {
