@@ -11,7 +11,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD = $(ROOMY) CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION) -X cocoon-macos/internal/node.version=$(VERSION)'
 BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
 
-.PHONY: build cli run test test-macos soak fleet-demo bench bench-pull lint dist check-install clean
+.PHONY: build cli run test test-tools test-compile test-macos soak fleet-demo bench bench-pull lint dist check-install clean
 
 build:
 	@scripts/install go console
@@ -26,10 +26,16 @@ run: cli
 	@scripts/run
 
 test:
-	@scripts/install go runtime standin test console browser kubernetes
-	@test/standin/build.sh >/dev/null
-	@$(ROOMY) go list $(RACE) -export -test -deps ./... >/dev/null # compiles
+	@scripts/install go cgo console
+	@$(MAKE) -s -j2 test-tools test-compile
 	go test -timeout 20m -vet=off $(TESTFLAGS) ./...
+
+test-tools:
+	scripts/install runtime standin test browser kubernetes
+	test/standin/build.sh >/dev/null
+
+test-compile:
+	$(ROOMY) go list $(RACE) -export -test -deps ./... >/dev/null
 
 test-macos: cli
 	@scripts/install runtime
@@ -55,7 +61,7 @@ bench-pull:
 
 # With the TESTFLAGS of `make test`, it compiles nothing a second time.
 lint:
-	@scripts/install go lint
+	@scripts/install go $(if $(RACE),cgo) lint
 	@unformatted=$$(gofumpt -l .) && [[ ! $$unformatted ]] || { echo "run gofumpt -w on:" $$unformatted; exit 1; }
 	$(ROOMY) go vet $(RACE) ./...
 	$(ROOMY) GOOS=linux GOFLAGS='$(GOFLAGS) $(RACE)' golangci-lint run

@@ -25,6 +25,8 @@ type Command struct {
 	// be pending when the command has ended.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+
+	inline bool // Args are a script and its arguments, for the shell that holds the dialogue
 }
 
 // TTY describes a terminal.

@@ -41,7 +41,7 @@ func (s *session) negotiate(shell string, cmd Command, login Login) error {
 	if err := s.request(shell); err != nil {
 		return err
 	}
-	sudo := cmd.Sudo && login.User != "root"
+	sudo := login.needsSudo(cmd.Sudo)
 	scripts := []string{cmd.script(sudo)}
 	if sudo {
 		scripts = []string{sudoScript(), scripts[0]}

@@ -57,6 +57,8 @@ func (l Login) methods() ([]ssh.AuthMethod, error) {
 	return append([]ssh.AuthMethod{ssh.PublicKeys(signer)}, methods...), nil
 }
 
+func (l Login) needsSudo(asRoot bool) bool { return asRoot && l.User != "root" }
+
 // answer gives the password to each hidden prompt of a keyboard-interactive login.
 func (l Login) answer(_, _ string, questions []string, echoed []bool) ([]string, error) {
 	answers := make([]string, len(questions))

@@ -81,7 +81,11 @@ func (c Command) script(afterSudo bool) string {
 	for i, arg := range c.Args {
 		words[i] = Quote(arg)
 	}
-	return strings.Join(append(steps, sayReady+" >&2", "exec "+strings.Join(words, " ")), " && ")
+	become := "exec " + strings.Join(words, " ")
+	if c.inline {
+		become = "set -- " + strings.Join(words[1:], " ") + " && eval " + words[0]
+	}
+	return strings.Join(append(steps, sayReady+" >&2", become), " && ")
 }
 
 // operand turns a user's guest path into one that no tool takes for a flag.

@@ -109,7 +109,11 @@ func (f files) zip(t testing.TB, extra ...*zip.FileHeader) string {
 	var data bytes.Buffer
 	archive := zip.NewWriter(&data)
 	for _, name := range slices.Sorted(maps.Keys(f)) {
-		w, err := archive.Create(name)
+		header := &zip.FileHeader{Name: name, Method: zip.Deflate}
+		if f[name] == "" { // as zip does, and far quicker for thousands
+			header.Method = zip.Store
+		}
+		w, err := archive.CreateHeader(header)
 		must(t, err)
 		_, err = w.Write([]byte(f[name]))
 		must(t, err)

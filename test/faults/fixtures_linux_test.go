@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm"
 	"cocoon-macos/test/harness"
@@ -190,7 +191,11 @@ func (l *lab) fingerprint() string {
 	var all strings.Builder
 	harness.Check(l.TB, filepath.WalkDir(l.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() && filepath.Dir(path) != l.m.Dir.Locks() {
-			fmt.Fprintln(&all, path, digest.FromBytes(harness.Must[[]byte](l.TB)(os.ReadFile(path))))
+			info := harness.Must[fs.FileInfo](l.TB)(entry.Info())
+			fmt.Fprintln(&all, path, info.Size(), info.ModTime())
+			if filepath.Ext(path) != string(layer.RAM) { // it is large, and mostly holes
+				fmt.Fprintln(&all, digest.FromBytes(harness.Must[[]byte](l.TB)(os.ReadFile(path))))
+			}
 		}
 		return err
 	}))

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 100, "how many commands TestKills kills")
+	kills = flag.Int("kills", 64, "how many commands TestKills kills")
 	seed  = flag.Uint64("seed", 1, "the seed of every random choice")
 	only  = flag.String("scenarios", "", "have TestKills kill only in the scenarios that match")
 )

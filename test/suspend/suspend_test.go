@@ -35,6 +35,7 @@ func TestSuspendAndWarmClones(t *testing.T) {
 	h := harness.New(t)
 	h.Boot("mac", "--suspendable", "--memory", "2G", "--ssh-user", "admin", "--ssh-password", "admin")
 	const look = `cat /run/note file; kill -0 "$(cat pid)" && echo alive`
+	h.Prints("2", "vm", "exec", "--sudo", "mac", "--", "sh", "-c", "echo 1 >/sys/devices/system/cpu/cpu1/online; nproc")
 	h.Shell("mac", "echo ram | sudo tee /run/note; echo disk >file; sleep 86400 >/dev/null 2>&1 </dev/null & echo $! >pid")
 	// A plain file in the device's place shows what a resume feeds it.
 	h.Shell("mac", "sudo sh -c 'mv /dev/random /dev/random.real; : >/dev/random; date -u 010100002001.00'")
