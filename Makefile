@@ -32,7 +32,7 @@ test:
 
 test-tools:
 	scripts/install runtime standin test browser kubernetes
-	test/standin/build.sh >/dev/null
+	test/standin/build.sh one-cpu >/dev/null
 
 test-compile:
 	$(ROOMY) go list $(RACE) -export -test -deps ./... >/dev/null

@@ -107,7 +107,11 @@ func build(tb testing.TB, name string, race bool) string {
 // Standin returns the path of the stand-in guest's disk, which is built on first use.
 func Standin(tb testing.TB) string {
 	tb.Helper()
-	return Tool(tb, filepath.Join(Root(tb), "test", "standin", "build.sh"))
+	build := filepath.Join(Root(tb), "test", "standin", "build.sh")
+	if _, measuring := tb.(*testing.B); measuring {
+		return Tool(tb, build)
+	}
+	return Tool(tb, build, "one-cpu")
 }
 
 // BlankDisk returns a new, empty qcow2 of 64 MiB. Firmware runs on it, and no guest.

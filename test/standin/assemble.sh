@@ -19,8 +19,9 @@ disk_modules=(ahci sd_mod sr_mod crc32c_generic ext4 isofs)
 device_modules=(evdev button xhci_pci hid_generic usbhid virtio_pci virtio_net)
 # The kernel panics under OpenCore without efi=noruntime, and a blinking cursor would change screenshots.
 cmdline='console=ttyS0 quiet efi=noruntime vt.global_cursor_default=0 no_timer_check tsc=reliable'
-# The rest saves time. On a busy host two emulated CPUs spin for each other, and random addresses slow the emulator.
-cmdline+=' maxcpus=1 norandmaps mitigations=off rodata=off init_on_alloc=0 cryptomgr.notests lsm=capability audit=0'
+# The rest saves time. Random addresses slow the emulator.
+[[ ${1:-} != one-cpu ]] || cmdline+=' maxcpus=1'
+cmdline+=' norandmaps mitigations=off rodata=off init_on_alloc=0 cryptomgr.notests lsm=capability audit=0'
 cmdline+=' initcall_blacklist=tracer_init_tracefs,trace_eval_init,ftrace_check_for_weak_functions,init_kprobe_trace,init_kprobes,slab_sysfs_init,crypto_kdf108_init,cubictcp_register'
 
 for tool in apt-get bsdcat bsdtar fakeroot gcc mcopy mke2fs objcopy qemu-img sfdisk; do

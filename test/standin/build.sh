@@ -1,12 +1,13 @@
 #!/bin/bash
 # Prints the path of the stand-in guest's qcow2, and builds it first if need be.
-# docs/development.md describes the guest.
+# With the argument one-cpu the guest starts only one. docs/development.md describes the guest.
 set -euo pipefail
 
+[[ $# == 0 || $* == one-cpu ]] || { echo "usage: build.sh [one-cpu]" >&2 && exit 2; }
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/cocoon-macos
 key=$(cd "$here" && find . -type f ! -name '*.go' -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
-image=$cache/standin-${key:0:16}.qcow2
+image=$cache/standin-${key:0:16}${1:+-$1}.qcow2
 
 if [[ ! -e $image ]]; then
 	mkdir -p "$cache"
@@ -19,7 +20,7 @@ if [[ ! -e $image ]]; then
 	trap 'rm -rf "$work"' EXIT
 	rm -rf "$work"
 	mkdir "$work"
-	(cd "$work" && bash "$here/assemble.sh" >&2)
+	(cd "$work" && bash "$here/assemble.sh" "$@" >&2)
 	chmod 444 "$work/standin.qcow2"
 	mv "$work/standin.qcow2" "$image"
 	find "$cache" -maxdepth 1 -name "standin-*.qcow2" -mtime +30 -delete
