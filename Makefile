@@ -9,7 +9,7 @@ RACE = $(filter -race,$(TESTFLAGS))
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD = $(ROOMY) CGO_ENABLED=0 go build -ldflags '-s -w -X cocoon-macos/internal/cli.version=$(VERSION) -X cocoon-macos/internal/node.version=$(VERSION)'
-BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m
+BENCH = go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 3h
 
 .PHONY: build cli run test test-tools test-compile test-macos soak fleet-demo bench bench-pull lint dist check-install clean
 

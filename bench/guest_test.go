@@ -121,7 +121,7 @@ func awaitGreeting(b *testing.B, port int) {
 
 // BenchmarkWait boots the guest again and again, and counts from the moment at which its console says
 // that it has a lease and has started sshd. On some boots it counts to the return of a `vm wait` that began with
-// the boot. On the others it counts to sshd's first words, and on to the end of an `ssh true` begun then. Medians of 7.
+// the boot. On the others it counts to sshd's first words, and on to the end of an `ssh true` begun then. Medians of 5.
 func BenchmarkWait(b *testing.B) {
 	g := bootKeyed(b)
 	restart := func() {
@@ -135,7 +135,7 @@ func BenchmarkWait(b *testing.B) {
 		})
 	}
 	var login time.Duration
-	times := race(7, func(int) time.Duration {
+	times := race(5, func(int) time.Duration {
 		restart()
 		waiting := g.Start(g.Command("vm", "wait", "mac"))
 		awaitSSHD()

@@ -140,14 +140,14 @@ var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 // peakMemory does not use rusage, whose peak starts from that of the parent.
 func peakMemory(h *harness.Host, cmd *exec.Cmd) (peak int64) {
 	run := h.Start(cmd)
-	harness.Eventually(h.TB, "the command to end", func() bool {
+	for range time.Tick(20 * time.Millisecond) { // with no limit: an emulated guest takes minutes for 1 GiB
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.Process.Pid))
-		match := peakPattern.FindSubmatch(status) // a zombie has none
-		if match != nil {
-			peak = harness.Must[int64](h.TB)(strconv.ParseInt(string(match[1]), 10, 64)) * size.KiB
+		match := peakPattern.FindSubmatch(status)
+		if match == nil { // a zombie has none
+			break
 		}
-		return match == nil
-	})
+		peak = harness.Must[int64](h.TB)(strconv.ParseInt(string(match[1]), 10, 64)) * size.KiB
+	}
 	if result := run.Result(); result.Code != 0 || peak == 0 {
 		h.TB.Fatalf("%q: %+v", cmd.Args, result)
 	}

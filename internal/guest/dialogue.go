@@ -56,6 +56,8 @@ func (s *session) negotiate(shell string, cmd Command, login Login) error {
 		var words lastWords
 		mark, err := nextMark(marks, &words)
 		switch {
+		case err != nil && cmd.inline:
+			return fmt.Errorf("the guest could not start /bin/sh: %s", words.or("its shell or the connection ended"))
 		case err != nil:
 			return fmt.Errorf("the guest could not start %.60q: %s", cmd.Args[0], words.or("its shell or the connection ended"))
 		case mark.kind == markReady:

@@ -192,6 +192,9 @@ func (m *Manager) describeRun(r Record, info *Info) {
 		info.State, info.LastExit = Suspended, &supervisor.Exit{Reason: supervisor.Suspended, At: r.Saved.At}
 		return
 	}
+	if exit := run.LastExit; !alive && exit != nil && exit.Reason == supervisor.Suspended {
+		info.LastExit = &supervisor.Exit{Reason: supervisor.Killed, At: exit.At, Detail: "its saved RAM was discarded"}
+	}
 	if !alive {
 		return
 	}

@@ -56,8 +56,16 @@ func (m *Manager) writeSecrets(name string, s secrets) error {
 	return state.WriteRecord(m.Dir, m.Dir.Machine(name).Path(state.Secrets), s)
 }
 
-// tidySecrets drops the login that does not count. The VM must be held.
+func (m *Manager) hasTwoLogins(name string) bool {
+	stored, err := state.ReadRecord[secrets](m.Dir.Machine(name).Path(state.Secrets), secretsVersion)
+	return err == nil && stored.Pending != nil
+}
+
+// tidySecrets drops the login that does not count, if there are two. The VM must be held.
 func (m *Manager) tidySecrets(name string) {
+	if !m.hasTwoLogins(name) {
+		return
+	}
 	s, err := m.readSecrets(name)
 	if err == nil {
 		err = m.writeSecrets(name, s)

@@ -42,13 +42,13 @@ func (m *Manager) Set(ctx context.Context, name string, o SetOptions) (Info, err
 			return Info{}, err
 		}
 	}
+	defer m.tidySecrets(name)
 	if d.secrets != old {
 		d.LoginChange = state.RandomID()
 		old.Pending = &pendingSecrets{d.LoginChange, d.secrets}
 		if err := m.writeSecrets(name, old); err != nil {
 			return Info{}, err
 		}
-		defer m.tidySecrets(name)
 	}
 	if err := h.store(ctx, d, o, grows); err != nil {
 		return Info{}, err

@@ -84,7 +84,7 @@ func (h *held) adopt(ctx context.Context, o StartOptions) error {
 	if run.Supervisor.Alive() {
 		return nil
 	}
-	h.sweepForwards(ctx, false)
+	h.sweepForwards(ctx)
 	sockets, err := run.Bind()
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([
 // sweepRun does for a VM what its supervisor, or a command, would have done had it lived.
 func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept []state.Garbage, err error) {
 	h := &held{m: m, folder: m.Dir.Machine(name)}
-	if len(supervisor.Leftovers(h.folder)) == 0 {
+	if len(supervisor.Leftovers(h.folder)) == 0 && !m.hasTwoLogins(name) {
 		return nil, nil
 	}
 	if h.lock, err = m.Dir.TryLock(state.MachineLock(name)); errors.Is(err, state.ErrBusy) {
@@ -84,13 +84,16 @@ func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept
 		return nil, nil
 	}
 	supervised := m.run(name).Supervisor.Alive()
-	if err == nil && !dryRun && !supervised {
-		err = h.settle(ctx)
+	if err == nil && !dryRun {
+		if m.tidySecrets(name); !supervised {
+			err = h.settle(ctx)
+		}
 	}
-	if err == nil && h.running() {
-		return h.sweepForwards(ctx, dryRun), nil
+	running := h.running()
+	if err == nil && running && !dryRun { // ports take no room, so `df` need not wait for any QEMU
+		return h.sweepForwards(ctx), nil
 	}
-	if err != nil || supervised {
+	if err != nil || running || supervised {
 		return nil, err
 	}
 	for _, path := range supervisor.Leftovers(h.folder) {
@@ -105,19 +108,23 @@ func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept
 
 // sweepForwards closes the ports to a user-mode guest that a killed process has left open. It does what it
 // can: they go with QEMU at the latest, and one that is ending or hangs must not fail the caller.
-func (h *held) sweepForwards(ctx context.Context, dryRun bool) (swept []state.Garbage) {
+func (h *held) sweepForwards(ctx context.Context) (swept []state.Garbage) {
+	run := h.m.run(h.Name)
+	if run.Net.Tap != "" {
+		return nil
+	}
 	const hungQEMU = 10 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, hungQEMU)
 	defer cancel()
 	gone := []qemu.Holder{qemu.ForCommand}
-	if !h.m.run(h.Name).Supervisor.Alive() {
+	if !run.Supervisor.Alive() {
 		gone = append(gone, qemu.ForSupervisor)
 	}
 	_ = h.m.withMonitor(ctx, h.Name, func(monitor *qemu.Monitor) error {
 		for _, holder := range gone {
 			forwards, _ := monitor.Forwards(ctx, holder)
 			for _, forward := range forwards {
-				if dryRun || monitor.RemoveForward(ctx, forward) == nil {
+				if monitor.RemoveForward(ctx, forward) == nil {
 					swept = append(swept, state.Garbage{Path: fmt.Sprintf("port %s of vm %s", forward.Host, h.Name)})
 				}
 			}

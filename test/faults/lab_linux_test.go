@@ -288,6 +288,9 @@ func (l *lab) checkNoGarbage() {
 				l.TB.Errorf("the %s of vm %q is garbage", file, r.Name)
 			}
 		}
+		if secrets, _ := os.ReadFile(l.m.Dir.Machine(r.Name).Path(state.Secrets)); bytes.Contains(secrets, []byte(`"pending"`)) {
+			l.TB.Errorf("vm %q has two logins", r.Name)
+		}
 		if ports, _ := l.human(r.Name, "info usernet"); strings.Contains(ports, "HOST_FORWARD") {
 			l.TB.Errorf("vm %q has a port open:\n%s", r.Name, ports)
 		}

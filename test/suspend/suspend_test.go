@@ -142,6 +142,9 @@ func TestSuspendAndWarmClones(t *testing.T) {
 		h.OK("vm", "restore", "--force", "b")
 		wantState(h, "a", vm.Stopped)
 		wantState(h, "b", vm.Stopped)
+		if a, b := h.Inspect("a").LastExit, h.Inspect("b").LastExit; a.Reason != supervisor.Killed || b.Reason != supervisor.Killed {
+			t.Errorf("they ended as %s and %s", a, b)
+		}
 		if usage := h.OK("df"); strings.Contains(usage, "\nram") {
 			t.Errorf("df:\n%s", usage)
 		}
