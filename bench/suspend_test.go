@@ -19,19 +19,20 @@ func suspended(h *harness.Host, name, memory string) time.Duration {
 	return timed(func() { h.OK("vm", "clone", "--warm", name, "--name", "first") })
 }
 
+// making times a command, and then removes the VM "mac" if it has left one.
+func making(h *harness.Host, args ...string) func(int) time.Duration {
+	return func(int) time.Duration {
+		defer h.OK("vm", "rm", "mac")
+		return timed(func() { h.OK(args...) })
+	}
+}
+
 // BenchmarkWarm takes turns at cold and warm starts of the stand-in, each a whole command from
 // no VM to a working login, or to a finished job and no VM again. A warm one includes setting the
 // clock and feeding entropy. It also times both up to sshd's first words on a port. Medians of 5.
 func BenchmarkWarm(b *testing.B) {
 	h, standin := harness.New(b), harness.Standin(b)
-	small, large := suspended(h, "small", "512"), suspended(h, "large", "4096")
-	fmt.Printf("        one-time conversion: %s with 512 MiB, %s with 4 GiB\n", small.Round(time.Millisecond), large.Round(time.Millisecond))
-	command := func(args ...string) func(int) time.Duration {
-		return func(int) time.Duration {
-			defer h.OK("vm", "rm", "mac")
-			return timed(func() { h.OK(args...) })
-		}
-	}
+	suspended(h, "small", "512")
 	port := harness.FreePort(b)
 	greeting := func(args ...string) func(int) time.Duration {
 		return func(int) time.Duration {
@@ -44,11 +45,10 @@ func BenchmarkWarm(b *testing.B) {
 	}
 	times := race(
 		5,
-		command(harness.Small("run", "mac", standin, "--rm", "--", "true")...),
-		command("vm", "clone", "--warm", "--rm", "small", "--", "true"),
-		command(harness.Small("run", "mac", standin, "--wait")...),
-		command("vm", "clone", "--warm", "small", "--name", "mac", "--wait"),
-		command("vm", "clone", "--warm", "large", "--name", "mac", "--wait"),
+		making(h, harness.Small("run", "mac", standin, "--rm", "--", "true")...),
+		making(h, "vm", "clone", "--warm", "--rm", "small", "--", "true"),
+		making(h, harness.Small("run", "mac", standin, "--wait")...),
+		making(h, "vm", "clone", "--warm", "small", "--name", "mac", "--wait"),
 		greeting(harness.Small("run", "mac", standin)...),
 		greeting("vm", "clone", "--warm", "small", "--name", "mac", "--start"),
 	)
@@ -56,9 +56,20 @@ func BenchmarkWarm(b *testing.B) {
 	atLeast("one-shot job: cold / warm", got, 10, detail)
 	got, detail = ratio(times[2], times[3])
 	atLeast("time to the return of --wait: cold / warm", got, 15, detail)
-	got, detail = ratio(times[5], times[6])
+	got, detail = ratio(times[4], times[5])
 	atLeast("time to sshd's greeting: cold / warm", got, 15, detail)
-	got, detail = ratio(times[4], times[3])
+}
+
+// BenchmarkWarmSize takes turns at `clone --warm --wait` from sources of 512 MiB and of 4 GiB. Medians of 15.
+func BenchmarkWarmSize(b *testing.B) {
+	h := harness.New(b)
+	small, large := suspended(h, "small", "512"), suspended(h, "large", "4096")
+	fmt.Printf("        one-time conversion: %s with 512 MiB, %s with 4 GiB\n", small.Round(time.Millisecond), large.Round(time.Millisecond))
+	start := func(source string) func(int) time.Duration {
+		return making(h, "vm", "clone", "--warm", source, "--name", "mac", "--wait")
+	}
+	times := race(15, start("large"), start("small"))
+	got, detail := ratio(times[0], times[1])
 	atMost("warm start: 8 times the RAM / 512 MiB", got, 1.3, detail)
 }
 
