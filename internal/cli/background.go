@@ -23,6 +23,6 @@ func (a *app) backgroundCommands() []*cobra.Command {
 	return []*cobra.Command{
 		hidden(supervisor.Command, 1, func(ctx context.Context, m *vm.Manager, _ []string) error { return supervisor.Main(ctx, m.Dir) }),
 		hidden(supervisor.SettleCommand, 1, func(ctx context.Context, m *vm.Manager, args []string) error { return m.Settle(ctx, args[0]) }),
-		hidden(vm.ReapCommand, 2, func(ctx context.Context, m *vm.Manager, args []string) error { return m.Reap(ctx, args[0], args[1]) }),
+		hidden(vm.FinishCommand, 2, func(ctx context.Context, m *vm.Manager, args []string) error { return m.Finish(ctx, args[0], args[1]) }),
 	}
 }

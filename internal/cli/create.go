@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +97,8 @@ func (a *app) cloneCommand() *cobra.Command {
 			if !boot && !start.Wait && !job.remove {
 				return a.create(ctx, m, o, flags.vnc)
 			}
-			start.VNC, start.Accel = flags.vnc.vnc(), cmp.Or(flags.Accel, vm.EnvironmentDefaults().Accel)
+			start.Accel = flags.Accel
+			start = flags.vnc.startWith(start)
 			if job.remove {
 				return a.runJob(ctx, m, o, start, job)
 			}

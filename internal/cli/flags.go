@@ -106,6 +106,12 @@ func (f vncFlags) vnc() *vm.VNC {
 	return &f.VNC
 }
 
+// startWith completes the options of a start from these flags and the environment.
+func (f vncFlags) startWith(o vm.StartOptions) vm.StartOptions {
+	o.VNC, o.Accel = f.vnc(), cmp.Or(o.Accel, vm.EnvironmentDefaults().Accel)
+	return o
+}
+
 // addWaitFlags lets the user make a start wait for the guest.
 func addWaitFlags(flags *pflag.FlagSet, o *vm.StartOptions) {
 	flags.BoolVar(&o.Wait, "wait", false, "return once a login works")

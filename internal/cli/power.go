@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -23,8 +22,7 @@ func (a *app) startCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "start VM...", Short: "Boot VMs, or resume suspended ones", Args: takes(1, many), ValidArgsFunction: a.completeVMs(many),
 		RunE: a.action(a.each(func(ctx context.Context, m *vm.Manager, name string) error {
-			o.VNC, o.Accel = vnc.vnc(), cmp.Or(o.Accel, vm.EnvironmentDefaults().Accel)
-			started, err := m.Start(ctx, name, o)
+			started, err := m.Start(ctx, name, vnc.startWith(o))
 			return a.done(startedLine(started), err)
 		})),
 	}

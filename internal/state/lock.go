@@ -27,6 +27,28 @@ func (d Dir) TryLock(name string) (*Lock, error) {
 	return d.acquire(name, func(file *os.File) error { return flock(file, syscall.LOCK_EX|syscall.LOCK_NB) })
 }
 
+// Held reports whether anyone holds the lock of this name.
+func (d Dir) Held(name string) bool {
+	file, err := os.Open(filepath.Join(d.Locks(), name))
+	if err != nil {
+		return false
+	}
+	defer release(file)
+	return errors.Is(flock(file, syscall.LOCK_SH|syscall.LOCK_NB), ErrBusy)
+}
+
+// Await returns once whoever holds the lock of this name has let it go.
+func (d Dir) Await(ctx context.Context, name string) error {
+	if !d.Held(name) {
+		return nil
+	}
+	lock, err := d.Lock(ctx, name)
+	if err == nil {
+		lock.Unlock()
+	}
+	return err
+}
+
 func (d Dir) acquire(name string, take func(*os.File) error) (*Lock, error) {
 	for {
 		file, err := d.openLock(name)

@@ -29,11 +29,11 @@ type CreateOptions struct {
 
 // Create makes a VM and does not boot it. A display belongs to one start, so vnc is only checked.
 func (m *Manager) Create(ctx context.Context, o CreateOptions, vnc *VNC) (Info, error) {
-	d, err := m.plan(o, StartOptions{VNC: vnc})
+	d, err := m.plan(ctx, o, StartOptions{VNC: vnc})
 	if err != nil {
 		return Info{}, err
 	}
-	h, err := m.create(ctx, d, o, nil)
+	h, err := m.create(ctx, d, o)
 	if err != nil {
 		return Info{}, err
 	}
@@ -42,8 +42,8 @@ func (m *Manager) Create(ctx context.Context, o CreateOptions, vnc *VNC) (Info, 
 	return m.describe(h.Record), nil
 }
 
-// create returns the new VM, held. The reaper, if any, watches it from before it exists.
-func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, reaper *reaper) (*held, error) {
+// create returns the new VM, held. One that is to start has a finisher from before it exists.
+func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions) (*held, error) {
 	work, err := m.Layers.Begin()
 	if err != nil {
 		return nil, err
@@ -57,8 +57,8 @@ func (m *Manager) create(ctx context.Context, d *draft, o CreateOptions, reaper 
 	if err != nil {
 		return nil, err
 	}
-	if err = m.checkFree(d.Name); err == nil {
-		err = reaper.watch(m, &d.Record)
+	if err = m.checkFree(d.Name); err == nil && d.toStart {
+		err = h.startFinisher(ctx, d.Record, nil)
 	}
 	if err == nil {
 		err = h.establish(ctx, work, d, o)

@@ -14,14 +14,28 @@ import (
 
 // held is a VM whose lock this process holds. Only a held VM is changed.
 type held struct {
-	m      *Manager
-	lock   *state.Lock
-	folder state.Machine
+	m        *Manager
+	lock     *state.Lock
+	folder   state.Machine
+	finisher *finisher // dismissed with the lock
 	Record
 }
 
-// lock takes the lock of a name, whether or not a VM has it.
+// lock takes the lock of a name, whether or not a VM has it, after the finisher of a killed command.
 func (m *Manager) lock(ctx context.Context, name string) (*held, error) {
+	for {
+		h, err := m.lockNow(ctx, name)
+		if err != nil || !m.Dir.Held(finishingLock(name)) {
+			return h, err
+		}
+		h.release()
+		if err := m.Dir.Await(ctx, finishingLock(name)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (m *Manager) lockNow(ctx context.Context, name string) (*held, error) {
 	if !namePattern.MatchString(name) || !m.Dir.Exists() {
 		return nil, notFound(name)
 	}
@@ -51,7 +65,11 @@ func (m *Manager) hold(ctx context.Context, name string) (*held, error) {
 	return h, nil
 }
 
-func (h *held) release() { h.lock.Unlock() }
+func (h *held) release() {
+	h.finisher.dismiss()
+	h.finisher = nil
+	h.lock.Unlock()
+}
 
 // save replaces the record. Afterwards h has whichever one is on disk.
 func (h *held) save(record Record) error {

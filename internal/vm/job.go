@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/process"
 )
 
 // Job is one command in a VM of its own, with the files that it needs and makes.
@@ -30,9 +32,11 @@ func (m *Manager) RunJob(ctx context.Context, o CreateOptions, start StartOption
 		}
 	}
 	start.Wait = true
-	reaper := reaper{job: true}
-	defer reaper.dismiss()
-	vm, err := m.runWith(ctx, o, start, &reaper)
+	self, err := process.Identify(os.Getpid())
+	if err != nil {
+		return 0, err
+	}
+	vm, err := m.runFor(ctx, self, o, start)
 	if err != nil {
 		return 0, err
 	}

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 
@@ -18,11 +19,12 @@ type draft struct {
 	Record
 	secrets   secrets
 	hasLoader bool
+	toStart   bool   // it is to be kept only if it starts
 	source    Record // of a clone, as it was when the clone was planned
 }
 
 // plan checks all that can be checked without making anything.
-func (m *Manager) plan(o CreateOptions, start StartOptions) (*draft, error) {
+func (m *Manager) plan(ctx context.Context, o CreateOptions, start StartOptions) (*draft, error) {
 	s := o.Settings
 	d := &draft{
 		Record: Record{
@@ -50,7 +52,7 @@ func (m *Manager) plan(o CreateOptions, start StartOptions) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(start.check(d.Record, d.hasLoader), m.checkFree(d.Name)); err != nil {
+	if err := cmp.Or(start.check(d.Record, d.hasLoader), m.awaitName(ctx, d.Name), m.checkFree(d.Name)); err != nil {
 		return nil, err
 	}
 	if d.Net, err = d.Net.Check(); err != nil {

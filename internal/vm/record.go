@@ -67,6 +67,11 @@ type Hardware struct {
 	Firmware    layer.Name        `json:"firmware,omitempty"` // none is the distribution's
 }
 
+func (r Record) temporary() bool { return r.Owner != process.ID{} }
+
+// ownerGone is also true of an owner in another pid namespace, which only jobLock shows to be alive.
+func (r Record) ownerGone() bool { return r.temporary() && !r.Owner.Alive() }
+
 // Files lists every file in the layer store that the VM needs.
 func (r Record) Files() []layer.Name {
 	files := r.Disks.Files()

@@ -52,7 +52,9 @@ func (m *Manager) removeIf(ctx context.Context, name string, force bool, wanted 
 		return err
 	}
 	if unusable == nil { // else gc finds its layers and its network
-		h.Record = record
+		if h.Record = record; h.running() && !h.temporary() { // a job's VM has its finisher
+			h.tryFinisher(ctx, nil)
+		}
 	} else {
 		slog.Info("`cocoon-macos gc` frees the disks and the network of a VM whose record could not be used")
 	}

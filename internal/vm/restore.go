@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
 )
@@ -44,21 +45,42 @@ func (m *Manager) Restore(ctx context.Context, name string, o RestoreOptions) (s
 			return "", err
 		}
 	}
-	if err := h.rewind(ctx, snapshot); err != nil {
-		return "", err
-	}
 	if !restart {
 		warnUnsavedVNC(o.VNC)
-		return snapshot.Tag, nil
+		return snapshot.Tag, h.restore(ctx, snapshot)
 	}
 	start.Accel = Accel(run.Boot.Accel)
-	if _, err := h.start(ctx, start); err != nil {
-		return "", fmt.Errorf("vm %q was restored, but did not start again: %w", name, err)
-	}
-	return snapshot.Tag, nil
+	task := rewind{Tag: snapshot.Tag, QEMU: run.QEMU, Start: start}
+	h.tryFinisher(ctx, &task)
+	return snapshot.Tag, h.finishRewind(ctx, task)
 }
 
-func (h *held) rewind(ctx context.Context, snapshot Snapshot) error {
+// rewind is the restore of a running VM. It reaches a finisher by pipe, since it may hold a VNC password.
+type rewind struct {
+	Tag   string
+	QEMU  process.ID // whose power is cut
+	Start StartOptions
+}
+
+// finishRewind can begin anywhere in an earlier call that was killed.
+func (h *held) finishRewind(ctx context.Context, task rewind) error {
+	if now := h.m.run(h.Name).QEMU; now.Alive() && now != task.QEMU {
+		return nil
+	}
+	snapshot, err := h.snapshot(task.Tag)
+	if err == nil {
+		err = h.restore(ctx, snapshot)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := h.start(ctx, task.Start); err != nil {
+		return fmt.Errorf("vm %q was restored, but did not start again: %w", h.Name, err)
+	}
+	return nil
+}
+
+func (h *held) restore(ctx context.Context, snapshot Snapshot) error {
 	work, err := h.m.Layers.Begin()
 	if err != nil {
 		return err

@@ -6,33 +6,34 @@ import (
 	"fmt"
 	"log/slog"
 
+	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/supervisor"
 )
 
 // Run creates and starts a VM, all or nothing.
 func (m *Manager) Run(ctx context.Context, o CreateOptions, start StartOptions) (Started, error) {
-	var reaper reaper
-	defer reaper.dismiss()
-	started, err := m.runWith(ctx, o, start, &reaper)
+	started, err := m.runFor(ctx, process.ID{}, o, start)
 	started.hangUp()
 	return started, err
 }
 
-func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptions, reaper *reaper) (Started, error) {
+// runFor is Run. With an owner the VM is temporary, and the caller must discard it.
+func (m *Manager) runFor(ctx context.Context, owner process.ID, o CreateOptions, start StartOptions) (Started, error) {
 	if o.Settings.Accel == Accel(qemu.KVM) { // say so before a long pull
 		if _, err := o.Settings.Accel.resolve(); err != nil {
 			return Started{}, err
 		}
 	}
-	d, err := m.plan(o, start)
+	d, err := m.plan(ctx, o, start)
 	if err == nil {
 		err = tryPorts(supervisor.Run{SSH: d.SSH, Publish: d.Publish}, start.VNC, d.Net.Mode)
 	}
 	if err != nil {
 		return Started{}, err
 	}
-	h, err := m.create(ctx, d, o, reaper)
+	d.Owner, d.toStart = owner, true
+	h, err := m.create(ctx, d, o)
 	if err != nil {
 		return Started{}, err
 	}
@@ -42,8 +43,8 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 	}
 	if err != nil {
 		h.undoCreate(ctx)
-	} else if !reaper.job {
-		reaper.dismiss()
+	} else if h.temporary() {
+		started.finisher, h.finisher = h.finisher, nil
 	}
 	h.release()
 	if err != nil {
@@ -63,6 +64,7 @@ func (m *Manager) runWith(ctx context.Context, o CreateOptions, start StartOptio
 func (m *Manager) discard(ctx context.Context, vm Started) {
 	ctx, cancel := undoContext(ctx)
 	defer cancel()
+	defer vm.finisher.dismiss()
 	vm.hangUp()
 	if err := m.RemoveInstance(ctx, vm.Name, vm.VMID); err != nil {
 		slog.Warn(fmt.Sprintf("could not remove vm %q: %v", vm.Name, err))

@@ -35,20 +35,30 @@ type pendingSecrets struct {
 	Secrets secrets `json:"secrets"`
 }
 
-func (m *Manager) readSecrets(name string) (secrets, error) {
+// current returns those that count for a VM with this record.
+func (s secrets) current(r Record) secrets {
+	if s.Pending != nil && s.Pending.Change == r.LoginChange {
+		s = s.Pending.Secrets
+	}
+	s.Pending = nil
+	return s
+}
+
+func (m *Manager) storedSecrets(name string) (secrets, error) {
 	s, err := state.ReadRecord[secrets](m.Dir.Machine(name).Path(state.Secrets), secretsVersion)
 	if err != nil {
 		return s, fmt.Errorf("cannot read the login of vm %q: %w", name, err)
 	}
-	pending := s.Pending
-	if s.Pending = nil; pending == nil {
-		return s, nil
+	return s, nil
+}
+
+func (m *Manager) readSecrets(name string) (secrets, error) {
+	s, err := m.storedSecrets(name)
+	if err != nil || s.Pending == nil {
+		return s, err
 	}
 	record, err := m.peek(name)
-	if record.LoginChange == pending.Change {
-		s = pending.Secrets
-	}
-	return s, err
+	return s.current(record), err
 }
 
 func (m *Manager) writeSecrets(name string, s secrets) error {
@@ -56,22 +66,14 @@ func (m *Manager) writeSecrets(name string, s secrets) error {
 	return state.WriteRecord(m.Dir, m.Dir.Machine(name).Path(state.Secrets), s)
 }
 
-func (m *Manager) hasTwoLogins(name string) bool {
-	stored, err := state.ReadRecord[secrets](m.Dir.Machine(name).Path(state.Secrets), secretsVersion)
-	return err == nil && stored.Pending != nil
-}
-
-// tidySecrets drops the login that does not count, if there are two. The VM must be held.
-func (m *Manager) tidySecrets(name string) {
-	if !m.hasTwoLogins(name) {
+// tidySecrets drops the login that does not count, if there are two.
+func (h *held) tidySecrets() {
+	s, err := h.m.storedSecrets(h.Name)
+	if err != nil || s.Pending == nil {
 		return
 	}
-	s, err := m.readSecrets(name)
-	if err == nil {
-		err = m.writeSecrets(name, s)
-	}
-	if err != nil {
-		slog.Warn(fmt.Sprintf("a login that vm %q does not use stays in its secrets: %v", name, err))
+	if err := h.m.writeSecrets(h.Name, s.current(h.Record)); err != nil {
+		slog.Warn(fmt.Sprintf("a login that vm %q does not use stays in its secrets: %v", h.Name, err))
 	}
 }
 

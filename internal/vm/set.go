@@ -42,7 +42,7 @@ func (m *Manager) Set(ctx context.Context, name string, o SetOptions) (Info, err
 			return Info{}, err
 		}
 	}
-	defer m.tidySecrets(name)
+	defer h.tidySecrets()
 	if d.secrets != old {
 		d.LoginChange = state.RandomID()
 		old.Pending = &pendingSecrets{d.LoginChange, d.secrets}

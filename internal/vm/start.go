@@ -32,8 +32,9 @@ type Started struct {
 	Info
 	AlreadyRunning bool `json:"already_running"`
 
-	resumed bool
-	login   *guest.Client // see greet
+	resumed  bool
+	login    *guest.Client // see greet
+	finisher *finisher     // a job's
 }
 
 func (o StartOptions) check(r Record, hasLoader bool) error {
@@ -84,7 +85,7 @@ func (h *held) adopt(ctx context.Context, o StartOptions) error {
 	if run.Supervisor.Alive() {
 		return nil
 	}
-	h.sweepForwards(ctx)
+	h.sweepForwards(ctx, run)
 	sockets, err := run.Bind()
 	if err != nil {
 		return err

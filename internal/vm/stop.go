@@ -12,7 +12,6 @@ import (
 
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/qemu"
-	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/wait"
 )
@@ -72,14 +71,7 @@ func (m *Manager) hurryStop(name string) {
 	if !namePattern.MatchString(name) {
 		return
 	}
-	qemuID := m.run(name).QEMU
-	if !qemuID.Alive() {
-		return
-	}
-	switch lock, err := m.Dir.TryLock(stoppingLock(name)); {
-	case err == nil:
-		lock.Unlock()
-	case errors.Is(err, state.ErrBusy):
+	if qemuID := m.run(name).QEMU; qemuID.Alive() && m.Dir.Held(stoppingLock(name)) {
 		_ = qemuID.Signal(syscall.SIGTERM)
 	}
 }

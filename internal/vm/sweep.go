@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"cocoon-macos/internal/network"
-	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
@@ -42,7 +41,7 @@ func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([
 	folder := string(m.Dir.Machine(name))
 	record, err := m.read(name)
 	switch {
-	case err == nil && record.Owner != (process.ID{}) && !record.Owner.Alive():
+	case err == nil && record.ownerGone() && !m.Dir.Held(jobLock(record.VMID)):
 		garbage := []state.Garbage{{Path: folder, Size: state.DiskUsage(folder)}}
 		if dryRun {
 			return garbage, nil
@@ -71,7 +70,7 @@ func (m *Manager) sweepMachine(ctx context.Context, name string, dryRun bool) ([
 // sweepRun does for a VM what its supervisor, or a command, would have done had it lived.
 func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept []state.Garbage, err error) {
 	h := &held{m: m, folder: m.Dir.Machine(name)}
-	if len(supervisor.Leftovers(h.folder)) == 0 && !m.hasTwoLogins(name) {
+	if stored, _ := m.storedSecrets(name); stored.Pending == nil && len(supervisor.Leftovers(h.folder)) == 0 {
 		return nil, nil
 	}
 	if h.lock, err = m.Dir.TryLock(state.MachineLock(name)); errors.Is(err, state.ErrBusy) {
@@ -83,15 +82,16 @@ func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept
 	if h.Record, err = m.read(name); errors.Is(err, errMissing) {
 		return nil, nil
 	}
-	supervised := m.run(name).Supervisor.Alive()
+	run := m.run(name)
+	supervised := run.Supervisor.Alive()
 	if err == nil && !dryRun {
-		if m.tidySecrets(name); !supervised {
+		if h.tidySecrets(); !supervised {
 			err = h.settle(ctx)
 		}
 	}
-	running := h.running()
+	running := run.QEMU.Alive()
 	if err == nil && running && !dryRun { // ports take no room, so `df` need not wait for any QEMU
-		return h.sweepForwards(ctx), nil
+		return h.sweepForwards(ctx, run), nil
 	}
 	if err != nil || running || supervised {
 		return nil, err
@@ -108,8 +108,7 @@ func (m *Manager) sweepRun(ctx context.Context, name string, dryRun bool) (swept
 
 // sweepForwards closes the ports to a user-mode guest that a killed process has left open. It does what it
 // can: they go with QEMU at the latest, and one that is ending or hangs must not fail the caller.
-func (h *held) sweepForwards(ctx context.Context) (swept []state.Garbage) {
-	run := h.m.run(h.Name)
+func (h *held) sweepForwards(ctx context.Context, run supervisor.Run) (swept []state.Garbage) {
 	if run.Net.Tap != "" {
 		return nil
 	}

@@ -64,7 +64,11 @@ func TestFullDisk(t *testing.T) {
 			e := prepare(t, scenarioNamed(populated.kit, name), populated)
 			l, leave := newCrampedLab(t, populated.kit, capacity)
 			model, stamp := e.begin(l)
-			choices, free := e.choices(model), int64(0)
+			choices, free := stagesOf(model, e.stages...), int64(0)
+			failed := []*world{model}
+			if name == "restore-running" { // its power cannot be uncut
+				failed = stagesOf(model, power("a", vm.Stopped), restore)
+			}
 			for ; ; free = moreRoom(free) {
 				leave(free)
 				result := l.Run(l.args(e.command)...)
@@ -74,9 +78,7 @@ func TestFullDisk(t *testing.T) {
 				if result.Code != 1 || !blamesTheDisk.MatchString(result.Stderr) || free > capacity {
 					t.Fatalf("with %d bytes free it ended with %+v", free, result)
 				}
-				if e.restart != "a" {
-					l.expect("after the failure", choices[0])
-				} else if l.expect("after the failure", choices...) > 0 { // its power cannot be uncut
+				if l.expect("after the failure", failed...) > 0 {
 					leave(capacity)
 					l.do("vm start a")
 				}

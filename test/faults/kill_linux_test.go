@@ -73,10 +73,10 @@ func (e *experiment) begin(l *lab) (model *world, stamp uint64) {
 	return model, stamp
 }
 
-// choices returns the worlds that the command may leave: model, and that after each stage.
-func (e *experiment) choices(model *world) []*world {
+// stagesOf returns the worlds that a command may leave: model, and that after each stage.
+func stagesOf(model *world, stages ...stage) []*world {
 	choices := []*world{model}
-	for _, apply := range e.stages {
+	for _, apply := range stages {
 		choices = append(choices, choices[len(choices)-1].clone())
 		apply(choices[len(choices)-1])
 	}
@@ -105,7 +105,7 @@ func (e *experiment) try(tb testing.TB, killAt int) *tracer {
 	}
 	l.awaitRest()
 
-	choices := e.choices(model)
+	choices := stagesOf(model, e.stages...)
 	for _, choice := range choices {
 		choice.scribble(slotAfterKill)
 	}
@@ -133,10 +133,6 @@ func (e *experiment) try(tb testing.TB, killAt int) *tracer {
 // repeat runs the command again, after done of its stages, and brings the model up to date.
 func (e *experiment) repeat(l *lab, args []string, model *world, done int) {
 	l.TB.Helper()
-	if e.restart != "" && done > 0 {
-		l.do("vm start " + e.restart)
-		model.VMs[e.restart].State = vm.Running
-	}
 	want, stages := e.code, e.stages
 	if done > 0 && e.refusal != 0 {
 		want, stages = e.refusal, nil

@@ -262,7 +262,7 @@ func (l *lab) unrest() error {
 	return nil
 }
 
-// awaitRest waits for supervisors and reapers to finish what a command left to them.
+// awaitRest waits for supervisors and finishers to finish what a command left to them.
 func (l *lab) awaitRest() {
 	l.TB.Helper()
 	var unrest error

@@ -110,7 +110,7 @@ func TestSecretsReachNoArgumentEnvironmentRecordOrLog(t *testing.T) {
 	s.run(0, "vm stop --timeout 10ms a")
 	s.Env = append(s.Env, "COCOON_MACOS_SSH_PASSWORD="+sshPassword, "COCOON_MACOS_VNC_PASSWORD="+vncPassword, "COCOON_MACOS_OSK="+smcKey)
 	for _, line := range []string{
-		"vm start a" + vnc, "vm inspect a", "vm list -o json", "vm console a", "vm logs a", "vm ssh-config a", "vm run --help",
+		"vm start a" + vnc, "vm snapshot a", "vm restore a --force" + vnc, "vm inspect a", "vm list -o json", "vm console a", "vm logs a", "vm ssh-config a", "vm run --help",
 		"vm commit a {private}/a:v1", "image push {private}/a:v1", "image pull --force {private}/a:v1", "vm export a {private}/a:flat",
 		"vm suspend a", "vm clone a --name b --warm --start" + vnc, "vm rm b",
 	} {

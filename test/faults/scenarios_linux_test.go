@@ -24,8 +24,6 @@ type scenario struct {
 	code   int // its exit code
 	// refusal is its exit code once its first stage is done, if it cannot do that twice.
 	refusal int
-	// restart names a VM that is left stopped between two stages, which `vm start` mends.
-	restart string
 	// sameBoot lists the VMs that must end up with the RAM that "a" had before.
 	sameBoot       []string
 	withSupervisor bool // see tracer
@@ -126,7 +124,7 @@ func scenarios(k *kit) []scenario {
 		{name: "stop-force", from: vm.Running, command: "vm stop a --force", stages: []stage{stop}},
 		{name: "stop-force-suspended", from: vm.Suspended, command: "vm stop a --force", stages: []stage{stop}},
 		{name: "rm", command: "vm rm a", stages: []stage{remove("a")}},
-		{name: "rm-running", from: vm.Running, command: "vm rm a", stages: []stage{stop, remove("a")}},
+		{name: "rm-running", from: vm.Running, command: "vm rm a", stages: []stage{remove("a")}},
 		{name: "snapshot", command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict},
 		{name: "snapshot-running", from: vm.Running, command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict, sameBoot: a},
 		{name: "snapshot-suspended", from: vm.Suspended, command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict, sameBoot: a},
@@ -139,7 +137,7 @@ func scenarios(k *kit) []scenario {
 			stages: []stage{deleteSnapshot}, refusal: notFound, sameBoot: a,
 		},
 		{name: "restore", command: "vm restore a --tag s1", stages: []stage{restore}},
-		{name: "restore-running", from: vm.Running, command: "vm restore a --tag s1 --force", stages: []stage{stop, restore, run}, restart: "a"},
+		{name: "restore-running", from: vm.Running, command: "vm restore a --tag s1 --force", stages: []stage{together(restore, run)}},
 		{name: "restore-suspended", from: vm.Suspended, command: "vm restore a --tag s1 --force", stages: []stage{restore}},
 		{name: "clone", command: "vm clone a --name c", stages: []stage{clone("", vm.Stopped)}, refusal: conflict},
 		{name: "clone-snapshot", command: "vm clone a --name c --tag s2", stages: []stage{clone("s2", vm.Stopped)}, refusal: conflict},

@@ -22,14 +22,17 @@ import (
 
 // tracer runs a command under ptrace, and kills it as it is about to take a chosen step.
 // A step is a system call by which any of its threads, or a tool that it waits for, changes
-// a file or speaks to another process. QEMU, and a reaper, are not traced.
+// a file or speaks to another process. QEMU, and a finisher, are not traced.
 type tracer struct {
-	killAt         int  // the number of the step, from 1; 0 lets the command finish
-	withSupervisor bool // its supervisor's steps count too, and the two die together
+	killAt         int    // the number of the step, from 1; 0 lets the command finish
+	killAfter      string // or it is the step that follows the first with these words in it
+	withSupervisor bool   // its supervisor's steps count too, and the two die together
+	pauseFinisher  bool   // it gets SIGSTOP as it begins
 
 	steps    []string
 	children []string        // the arguments and the environment of each
 	status   unix.WaitStatus // how the command ended
+	finisher process.ID      // if it was paused
 
 	command    int
 	supervisor int
@@ -124,6 +127,8 @@ func (tr *tracer) mayProceed(thread int) bool {
 		if tr.steps = append(tr.steps, step); tr.killed() {
 			tr.killSupervisor()
 			_ = unix.Kill(tr.command, unix.SIGKILL)
+		} else if tr.killAfter != "" && strings.Contains(step, tr.killAfter) {
+			tr.killAt = len(tr.steps) + 1
 		}
 	}
 	return !tr.killed()
@@ -154,7 +159,11 @@ func (tr *tracer) follows(pid int) bool {
 		}
 		return tr.supervisor == pid
 	}
-	return filepath.Base(args[0]) != process.QEMU.Name && args[1] != vm.ReapCommand
+	if args[1] == vm.FinishCommand && tr.pauseFinisher {
+		tr.finisher, _ = process.Identify(pid)
+		_ = tr.finisher.Signal(unix.SIGSTOP)
+	}
+	return filepath.Base(args[0]) != process.QEMU.Name && args[1] != vm.FinishCommand
 }
 
 // invocation returns a process's arguments and environment, each ended by a NUL.
