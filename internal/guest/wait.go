@@ -41,7 +41,7 @@ func Wait(ctx context.Context, target Target) (*Client, error) {
 // Open is Connect for a guest that may still be booting. A guest that has been
 // logged in to since it started is spared Wait's test command.
 func Open(ctx context.Context, target Target) (*Client, error) {
-	if !target.booted() {
+	if !target.Booted() {
 		return Wait(ctx, target)
 	}
 	return target.retry(ctx, func(*Client) error { return nil })
@@ -63,7 +63,8 @@ func Rejoin(ctx context.Context, target Target) (*Client, error) {
 	return Open(ctx, target)
 }
 
-func (t Target) booted() bool {
+// Booted reports whether the guest is known to be past its boot.
+func (t Target) Booted() bool {
 	if t.resumed {
 		return true
 	}
@@ -82,7 +83,7 @@ type waiter struct {
 }
 
 func newWaiter(t Target) *waiter {
-	return &waiter{Target: t, wasBooted: t.booted(), last: errors.New("the guest does not answer on its SSH port")}
+	return &waiter{Target: t, wasBooted: t.Booted(), last: errors.New("the guest does not answer on its SSH port")}
 }
 
 func (w *waiter) gaveUp(ctx context.Context) error {

@@ -17,7 +17,7 @@ var ErrCommandTimeout = errors.New("the command timed out")
 const (
 	// answerTimeout is how long a guest that has had time to boot gets to answer SSH.
 	answerTimeout = time.Minute
-	// quietWait is how long a wait for SSH goes unmentioned.
+	// quietWait is how long a wait for a booting guest goes unmentioned.
 	quietWait = 5 * time.Second
 )
 
@@ -83,7 +83,11 @@ func reach[T any](ctx context.Context, m *Manager, name string, login guest.Logi
 	if err != nil {
 		return opened, err
 	}
-	note := time.AfterFunc(quietWait, func() { slog.Info(fmt.Sprintf("waiting for vm %q to answer SSH", name)) })
+	quiet := quietWait
+	if target.Booted() { // on a busy host a login is slow, and scripts read the command's stderr
+		quiet = answerTimeout
+	}
+	note := time.AfterFunc(quiet, func() { slog.Info(fmt.Sprintf("waiting for vm %q to answer SSH", name)) })
 	defer note.Stop()
 	timeout := max(answerTimeout, time.Until(target.Started.Add(DefaultWaitTimeout)).Round(time.Second))
 	return awaitSSH(ctx, name, target, timeout, open)
