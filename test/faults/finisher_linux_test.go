@@ -1,8 +1,10 @@
 package faults
 
 import (
+	"fmt"
 	"os"
-	"strconv"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,15 +14,14 @@ import (
 	"cocoon-macos/test/harness"
 )
 
-// waitsForLock reports whether a process is blocked in flock.
+// waitsForLock reports whether a process is blocked in flock. In a pid namespace,
+// /proc/locks would hide a lock whose taker has died.
 func waitsForLock(pid int) bool {
-	locks, _ := os.ReadFile("/proc/locks")
-	for line := range strings.Lines(string(locks)) {
-		if fields := strings.Fields(line); fields[1] == "->" && fields[5] == strconv.Itoa(pid) {
-			return true
-		}
-	}
-	return false
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/syscall", pid))
+	return slices.ContainsFunc(threads, func(path string) bool {
+		call, _ := os.ReadFile(path)
+		return strings.HasPrefix(string(call), fmt.Sprint(syscall.SYS_FLOCK, " "))
+	})
 }
 
 // killAndPause kills a scenario's command once it has taken the first step with these words in it,
