@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 	"net"
 	"time"
 
@@ -12,15 +11,6 @@ import (
 )
 
 const (
-	// redialClosed is the pause after the guest has turned a connection away.
-	redialClosed = 100 * time.Millisecond
-	// redialSilent is how long an unanswered dial stands alone. One that was sent
-	// before the guest had a network is retransmitted only after seconds.
-	redialSilent = 250 * time.Millisecond
-	// redialBusy replaces it once the guest's network is known to work. Silence
-	// then means a busy sshd, which more connections would only slow down.
-	redialBusy = 2 * time.Second
-
 	// A booting guest may refuse a good login: for refusalGrace after it first
 	// answers, and, if we did not see it come up, only within bootTime of its start.
 	refusalGrace = 20 * time.Second
@@ -137,60 +127,4 @@ func (w *waiter) attempt(ctx context.Context, test func(*Client) error) (*Client
 		return nil, err
 	}
 	return client, nil
-}
-
-type greeting struct {
-	conn net.Conn
-	err  error
-}
-
-// firstGreeting keeps fresh dials going until the guest speaks on one of them.
-func (w *waiter) firstGreeting(ctx context.Context) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	results := make(chan greeting)
-	next := time.NewTimer(0)
-	defer next.Stop()
-	for dials := uint(0); ; {
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-next.C:
-			dials++
-			gap := redialSilent
-			if w.reachable || w.wasBooted && dials == 1 {
-				gap = redialBusy
-			}
-			// Every second dial is twice as patient, every fourth twice again, and so
-			// on: few are open at once, yet the slowest sshd gets its turn.
-			go w.dial(ctx, 4*gap<<min(bits.TrailingZeros(dials), 5), results)
-			next.Reset(gap)
-		case result := <-results:
-			if result.err == nil || errors.Is(result.err, ErrGone) {
-				return result.conn, result.err
-			}
-			w.sawBoot = true
-			if !errors.Is(result.err, context.DeadlineExceeded) {
-				w.last = result.err
-				w.reachable = errors.Is(result.err, errClosedPort)
-				next.Reset(redialClosed)
-			}
-		}
-	}
-}
-
-func (t Target) dial(ctx context.Context, patience time.Duration, results chan<- greeting) {
-	attempt, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	conn, err := t.greet(attempt)
-	if err != nil && attempt.Err() != nil {
-		err = context.DeadlineExceeded
-	}
-	select {
-	case results <- greeting{conn, err}:
-	case <-ctx.Done():
-		if err == nil {
-			_ = conn.Close()
-		}
-	}
 }

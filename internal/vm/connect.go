@@ -107,8 +107,20 @@ func (m *Manager) target(name string, login guest.Login) (guest.Target, error) {
 		return guest.Target{}, err
 	}
 	login = secrets.with(login).login()
-	dial := func(ctx context.Context) (net.Conn, error) {
-		conn, err := m.DialGuest(ctx, name, network.SSHPort)
+	target := guest.Target{
+		Dial: m.dialer(name, run, network.SSHPort), Login: login, HostKeyFile: m.Dir.Machine(name).Path(state.HostKey), Started: run.Started,
+	}
+	if run.Net.Tap == "" {
+		const unusedPort = 1
+		target.Knock = m.dialer(name, run, unusedPort)
+	}
+	return target, login.Check()
+}
+
+// dialer is DialGuest for one run of a VM, whose end it reports as guest.ErrGone.
+func (m *Manager) dialer(name string, run supervisor.Run, port uint16) func(context.Context) (net.Conn, error) {
+	return func(ctx context.Context) (net.Conn, error) {
+		conn, err := m.DialGuest(ctx, name, port)
 		if errors.Is(err, network.ErrUnreachable) {
 			return nil, endedError{err}
 		}
@@ -121,7 +133,6 @@ func (m *Manager) target(name string, login guest.Login) (guest.Target, error) {
 		}
 		return nil, endedError{fault.Failed.Errorf("vm %q ended before it answered SSH (%s)", name, how)}
 	}
-	return guest.Target{Dial: dial, Login: login, HostKeyFile: m.Dir.Machine(name).Path(state.HostKey), Started: run.Started}, login.Check()
 }
 
 // Connect logs in to a running guest, in one attempt.
