@@ -95,6 +95,14 @@ func BenchmarkCopy(b *testing.B) {
 	compare("cp of 2,000 files from the guest", "mac:tree-ours0", g.path("tree"), 2)
 }
 
+// awaitSSHD returns once the console of the VM "mac" says that it has a lease and has started sshd.
+func awaitSSHD(h *harness.Host) {
+	harness.Eventually(h.TB, "sshd to start", func() bool {
+		console, _ := os.ReadFile(filepath.Join(h.Dir, "machines", "mac", "serial.log"))
+		return strings.Contains(string(console), "stand-in: ready") && strings.Contains(string(console), "lease of")
+	})
+}
+
 // awaitGreeting returns at sshd's first words on a port. A connection that is made before the guest has
 // a network hangs for seconds, so one that is silent is soon joined by another.
 func awaitGreeting(b *testing.B, port int) {
@@ -128,17 +136,11 @@ func BenchmarkWait(b *testing.B) {
 		g.OK("vm", "stop", "mac")
 		g.OK("vm", "start", "mac")
 	}
-	awaitSSHD := func() {
-		harness.Eventually(b, "sshd to start", func() bool {
-			console, _ := os.ReadFile(filepath.Join(g.Dir, "machines", "mac", "serial.log"))
-			return strings.Contains(string(console), "stand-in: ready") && strings.Contains(string(console), "lease of")
-		})
-	}
 	var login time.Duration
 	times := race(5, func(int) time.Duration {
 		restart()
 		waiting := g.Start(g.Command("vm", "wait", "mac"))
-		awaitSSHD()
+		awaitSSHD(g.Host)
 		return timed(func() {
 			if result := waiting.Result(); result.Code != 0 {
 				b.Fatal(result.Stderr)
@@ -147,7 +149,7 @@ func BenchmarkWait(b *testing.B) {
 	}, func(int) time.Duration {
 		restart()
 		port, ssh := g.Inspect("mac").SSHPort, append(g.openSSH(), "mac", "true")
-		awaitSSHD()
+		awaitSSHD(g.Host)
 		greeting := timed(func() { awaitGreeting(b, port) })
 		login = greeting + timed(func() { harness.Tool(b, "ssh", ssh...) })
 		return greeting

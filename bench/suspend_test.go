@@ -34,11 +34,14 @@ func BenchmarkWarm(b *testing.B) {
 	h, standin := harness.New(b), harness.Standin(b)
 	suspended(h, "small", "512")
 	port := harness.FreePort(b)
-	greeting := func(args ...string) func(int) time.Duration {
+	greeting := func(boots bool, args ...string) func(int) time.Duration {
 		return func(int) time.Duration {
 			defer h.OK("vm", "rm", "mac")
 			began, run := time.Now(), h.Start(h.Command(append(args, "--ssh-port", strconv.Itoa(port))...))
 			defer run.Result()
+			if boots { // earlier probes would all reach sshd at its start, and slow the baseline
+				awaitSSHD(h)
+			}
 			awaitGreeting(b, port)
 			return time.Since(began)
 		}
@@ -49,8 +52,8 @@ func BenchmarkWarm(b *testing.B) {
 		making(h, "vm", "clone", "--warm", "--rm", "small", "--", "true"),
 		making(h, harness.Small("run", "mac", standin, "--wait")...),
 		making(h, "vm", "clone", "--warm", "small", "--name", "mac", "--wait"),
-		greeting(harness.Small("run", "mac", standin)...),
-		greeting("vm", "clone", "--warm", "small", "--name", "mac", "--start"),
+		greeting(true, harness.Small("run", "mac", standin)...),
+		greeting(false, "vm", "clone", "--warm", "small", "--name", "mac", "--start"),
 	)
 	got, detail := ratio(times[0], times[1])
 	atLeast("one-shot job: cold / warm", got, 10, detail)
