@@ -41,13 +41,14 @@ func bridge(x *exchange, dial func(ctx context.Context, name string) (net.Conn, 
 	copying.Go(func() {
 		defer cancel()
 		_, _ = io.Copy(machine, client)
+		_, _ = io.Copy(io.Discard, client) // a VM that takes no more may still have last words
 	})
 	copying.Go(func() {
 		defer cancel()
 		keepAlive(ctx, ws)
 	})
 	_, _ = io.Copy(client, machine)
-	_ = client.Close()
+	_ = ws.Close(websocket.StatusNormalClosure, "") // client.Close first cancels the read, which drops the connection
 	cancel()
 	copying.Wait()
 	return nil
