@@ -16,14 +16,13 @@ const maxScreenSide = 16384
 
 // Screenshot returns what the guest's display shows.
 func (m *Monitor) Screenshot(ctx context.Context) (image.Image, error) {
-	file, err := os.CreateTemp("", "cocoon-macos-screen-")
+	file, err := MemoryFile("screen")
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	// QEMU takes only a descriptor that is open as it would have opened the file.
-	forQEMU, err := os.OpenFile(file.Name(), os.O_WRONLY, 0)
-	_ = os.Remove(file.Name())
+	forQEMU, err := os.OpenFile(fdPath(int(file.Fd())), os.O_WRONLY, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/qemu"
 )
 
 // onSpareThread runs work on a thread that ends with it, so work may change the thread for good.
@@ -56,11 +57,10 @@ func confineThread(dir string, net network.Attachment) error {
 
 // secretFile returns a file that holds text and is never on a disk.
 func secretFile(text string) (*os.File, error) {
-	fd, err := unix.MemfdCreate("secret", unix.MFD_CLOEXEC)
+	file, err := qemu.MemoryFile("secret")
 	if err != nil {
 		return nil, fmt.Errorf("cannot pass a secret to QEMU: %w", err)
 	}
-	file := os.NewFile(uintptr(fd), "secret")
 	_, err = file.WriteString(text)
 	return file, err
 }

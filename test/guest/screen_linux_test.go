@@ -26,7 +26,9 @@ func screenshot(t *testing.T, h *harness.Host) {
 		return red > 0x8000 && green == 0 && blue == 0
 	})
 	file := t.TempDir() + "/screen.png"
-	h.Prints("", "vm", "screenshot", mac, file)
+	bare := h.In(t) // a file under TMPDIR would outlast a kill, where gc does not look
+	bare.Env = append(slices.Clip(h.Env), "TMPDIR="+t.TempDir()+"/absent")
+	bare.Prints("", "vm", "screenshot", mac, file)
 	saved := harness.Must[image.Image](t)(png.Decode(strings.NewReader(readFile(t, file))))
 	expect(t, "the file's size", saved.Bounds(), screenOf(t, h).Bounds())
 	expect(t, "to a terminal", atTerminal(t, h, "vm", "screenshot", mac, "-").exitCode(), 2)
