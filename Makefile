@@ -25,10 +25,11 @@ run: cli
 	@scripts/install runtime $(if $(IMAGE),,standin)
 	@scripts/run
 
+# Go's cache of results cannot tell that a binary which a test builds has changed, hence -count 1.
 test:
 	@scripts/install go cgo console
 	@$(MAKE) -s -j2 test-tools test-compile
-	go test -timeout 20m -vet=off $(TESTFLAGS) ./...
+	go test -count 1 -timeout 20m -vet=off $(TESTFLAGS) ./...
 
 test-tools:
 	scripts/install runtime standin test browser kubernetes
@@ -43,13 +44,13 @@ test-macos: cli
 
 soak:
 	@scripts/install go runtime test
-	go test ./test/faults -run '^TestKills$$' -v -timeout 0 -kills $(or $(KILLS),5000) -seed $(or $(SEED),$$RANDOM)
+	go test ./test/faults -run '^TestKills$$' -count 1 -v -timeout 0 -kills $(or $(KILLS),5000) -seed $(or $(SEED),$$RANDOM)
 
 fleet-demo: export COCOON_MACOS_REQUIRE_KUBERNETES = 1
 fleet-demo:
 	@scripts/install go runtime standin kubernetes
 	@echo "The first run compiles Kubernetes' client, which takes a few minutes."
-	@cd test/fleet && CGO_ENABLED=0 go test -timeout 20m -run '^TestFleet$$/^proof$$' -demo
+	@cd test/fleet && CGO_ENABLED=0 go test -count 1 -timeout 20m -run '^TestFleet$$/^proof$$' -demo
 
 bench:
 	@scripts/install go runtime standin test kubernetes
