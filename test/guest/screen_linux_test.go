@@ -26,9 +26,8 @@ func screenshot(t *testing.T, h *harness.Host) {
 		return red > 0x8000 && green == 0 && blue == 0
 	})
 	file := t.TempDir() + "/screen.png"
-	bare := h.In(t) // a file under TMPDIR would outlast a kill, where gc does not look
-	bare.Env = append(slices.Clip(h.Env), "TMPDIR="+t.TempDir()+"/absent")
-	bare.Prints("", "vm", "screenshot", mac, file)
+	// A file under TMPDIR would outlast a kill, where gc does not look.
+	h.With("TMPDIR="+t.TempDir()+"/absent").Prints("", "vm", "screenshot", mac, file)
 	saved := harness.Must[image.Image](t)(png.Decode(strings.NewReader(readFile(t, file))))
 	expect(t, "the file's size", saved.Bounds(), screenOf(t, h).Bounds())
 	expect(t, "to a terminal", atTerminal(t, h, "vm", "screenshot", mac, "-").exitCode(), 2)
