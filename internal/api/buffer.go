@@ -28,6 +28,7 @@ type eventBuffer struct {
 	mu        sync.Mutex
 	warnings  []string
 	notices   []string          // not sent yet
+	retry     string            // the latest, not sent yet
 	transfers []progress.Update // the latest update of each transfer, not sent yet
 }
 
@@ -35,6 +36,9 @@ func (b *eventBuffer) add(e event.Event) {
 	event.Log(e) // the operator sees them too
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if e.Retry {
+		b.retry = e.Message
+	}
 	switch {
 	case e.Kind == event.Warning && len(b.warnings) < maxMessages:
 		b.warnings = append(b.warnings, e.Message)
@@ -60,12 +64,12 @@ func (b *eventBuffer) allWarnings() []string {
 	return slices.Clone(b.warnings)
 }
 
-// takeLines removes and returns the unsent notices and progress. Notices alone do not begin a stream,
+// takeLines removes and returns the unsent notices, progress and retry. Notices alone do not begin a stream,
 // since its first line sends a success status, and an early error should get an error status.
 func (b *eventBuffer) takeLines(statusSent bool) (lines []line[none]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if statusSent || len(b.transfers) > 0 {
+	if statusSent || len(b.transfers) > 0 || b.retry != "" {
 		for _, notice := range b.notices {
 			lines = append(lines, line[none]{Notice: notice})
 		}
@@ -75,6 +79,10 @@ func (b *eventBuffer) takeLines(statusSent bool) (lines []line[none]) {
 		lines = append(lines, line[none]{Progress: &update})
 	}
 	b.transfers = nil
+	if b.retry != "" {
+		lines = append(lines, line[none]{Retry: b.retry})
+		b.retry = ""
+	}
 	return lines
 }
 

@@ -48,6 +48,7 @@ func errorKinds() []errorKind {
 		{"unauthorized", http.StatusUnauthorized},
 		{"forbidden", http.StatusForbidden},
 		{"wrong_method", http.StatusMethodNotAllowed},
+		{"precondition_failed", http.StatusPreconditionFailed},
 		{"too_large", http.StatusRequestEntityTooLarge},
 		{"busy", http.StatusTooManyRequests},
 		{"cancelled", http.StatusServiceUnavailable},

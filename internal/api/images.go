@@ -1,12 +1,16 @@
 package api
 
 import (
+	"errors"
 	"io"
+	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 )
 
@@ -49,11 +53,21 @@ type pullRequest struct {
 	remoteFields
 }
 
-func (s *Server) pullImage(c *call, in pullRequest) (image.View, error) {
-	return imageView(s.engine.PullImage(c.ctx, in.Ref, image.PullOptions{
+type pulled struct {
+	image.View
+	Asked       bool `json:"asked" jsonschema:"false if the stored name was taken as it is; force asks again"`
+	Transferred bool `json:"transferred" jsonschema:"false if nothing was downloaded"`
+}
+
+func (s *Server) pullImage(c *call, in pullRequest) (pulled, error) {
+	result, err := s.engine.PullImage(c.ctx, in.Ref, image.PullOptions{
 		Force: in.Force, SHA256: in.SHA256, PlainHTTP: in.PlainHTTP, Connections: in.Connections,
 		Credentials: engine.CredentialsFor(in.Ref, in.Username, in.Password),
-	}))
+	})
+	if err != nil {
+		return pulled{}, err
+	}
+	return pulled{View: result.View(), Asked: result.Asked, Transferred: result.Transferred}, nil
 }
 
 type pushRequest struct {
@@ -66,12 +80,16 @@ func (in pushRequest) options() image.PushOptions {
 }
 
 type pushed struct {
-	Digest digest.Digest `json:"digest" jsonschema:"of the manifest"`
+	Digest      digest.Digest `json:"digest" jsonschema:"of the manifest"`
+	Transferred bool          `json:"transferred" jsonschema:"false if the registry had every layer already"`
+}
+
+func pushedView(result image.Pushed, err error) (pushed, error) {
+	return pushed{Digest: result.Manifest, Transferred: result.Transferred}, err
 }
 
 func (s *Server) pushImage(c *call, in pushRequest) (pushed, error) {
-	manifest, err := s.engine.PushImage(c.ctx, in.Ref, in.options())
-	return pushed{manifest}, err
+	return pushedView(s.engine.PushImage(c.ctx, in.Ref, in.options()))
 }
 
 type tagRequest struct {
@@ -83,8 +101,18 @@ func (s *Server) tagImage(c *call, in tagRequest) (image.View, error) {
 	return imageView(s.engine.TagImage(c.ctx, in.Source, in.Target))
 }
 
+const ifNoneMatchHeader = "If-None-Match"
+
 func (s *Server) importImage(c *call, in imageRef) (image.View, error) {
-	return imageView(s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref))
+	condition := strings.Join(c.r.Header.Values(ifNoneMatchHeader), ",")
+	if condition != "" && condition != "*" {
+		return image.View{}, fault.Invalid.Errorf("%s takes only *, which asks that no image have the name", ifNoneMatchHeader)
+	}
+	imported, err := s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: condition == "*"})
+	if errors.Is(err, image.ErrNameTaken) {
+		err = httpError{err, http.StatusPreconditionFailed}
+	}
+	return imageView(imported, err)
 }
 
 func (s *Server) saveImage(c *call, in imageRef) error {

@@ -15,6 +15,7 @@ const progressInterval = 200 * time.Millisecond
 type line[Result any] struct {
 	Progress     *progress.Update `json:"progress,omitempty"`
 	Notice       string           `json:"notice,omitempty"`
+	Retry        string           `json:"retry,omitempty" jsonschema:"why a transfer has stalled, and when it is tried again"`
 	Stdout       string           `json:"stdout,omitempty"`
 	Stderr       string           `json:"stderr,omitempty"`
 	StdoutBase64 []byte           `json:"stdout_base64,omitempty" jsonschema:"output that is not UTF-8"`

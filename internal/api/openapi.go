@@ -111,6 +111,9 @@ func (rt route) describe(types *schemas, method, path string) endpoint {
 	for _, match := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(path, -1) {
 		e.Parameters = append(e.Parameters, parameter{match[1], "path", true, &jsonschema.Schema{Type: "string"}})
 	}
+	for _, name := range rt.op.headers {
+		e.Parameters = append(e.Parameters, parameter{name, "header", false, &jsonschema.Schema{Type: "string"}})
+	}
 	in := types.of(rt.op.in)
 	switch {
 	case !rt.op.takesJSON(method):

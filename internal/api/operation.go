@@ -30,6 +30,7 @@ type operation struct {
 	status  int
 	media   []string // the media types that it can respond with; the first unless the client accepts another
 	upload  string   // the media type of a body that is not JSON
+	headers []string // those of the request that it reads
 	public  bool     // needs no token
 	run     func(*call) error
 }
@@ -95,6 +96,11 @@ func (op operation) responding(media ...string) operation {
 
 func (op operation) uploading(media string) operation {
 	op.upload = media
+	return op
+}
+
+func (op operation) readingHeaders(names ...string) operation {
+	op.headers = names
 	return op
 }
 

@@ -55,7 +55,7 @@ func (s *Server) routes() []route {
 		{"POST /v1/images/pull", "imagePull", "Store an image from a registry or a URL", jsonOp(s.pullImage).responding(linesType, jsonType)},
 		{"POST /v1/images/push", "imagePush", "Send an image to the registry that it names", jsonOp(s.pushImage).responding(linesType, jsonType)},
 		{"POST /v1/images/tag", "imageTag", "Give an image a further name", jsonOp(s.tagImage).creating()},
-		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhdx or vdi disk as an image", jsonOp(s.importImage).creating().uploading(bytesType)},
+		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhdx or vdi disk as an image", jsonOp(s.importImage).creating().uploading(bytesType).readingHeaders(ifNoneMatchHeader)},
 		{"POST /v1/images/save", "imageSave", "Download an image as one flat qcow2", rawOp(bytesType, s.saveImage)},
 
 		{"GET /v1/events", "hostEvents", "Follow every change to VMs and images", rawOp(eventsType, s.followEvents).sendingEvents(reflect.TypeFor[changeEvent]())},

@@ -59,8 +59,7 @@ type exportRequest struct {
 }
 
 func (s *Server) exportVM(c *call, in exportRequest) (pushed, error) {
-	manifest, err := s.engine.Export(c.ctx, c.vmName, in.Ref, in.LocalName, in.options())
-	return pushed{manifest}, err
+	return pushedView(s.engine.Export(c.ctx, c.vmName, in.Ref, in.LocalName, in.options()))
 }
 
 type growRequest struct{ loginFields }

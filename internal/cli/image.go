@@ -9,6 +9,7 @@ import (
 
 	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/size"
 )
@@ -38,7 +39,11 @@ func (a *app) imagePullCommand() *cobra.Command {
 	var o image.PullOptions
 	cmd := a.forImage("pull REF|URL", "Download an image from a registry or a URL", 1, func(ctx context.Context, e *engine.Engine, args []string) error {
 		pulled, err := e.PullImage(ctx, args[0], o)
-		return a.done(pulled.Digest().String(), err)
+		if err != nil {
+			return err
+		}
+		noteIdlePull(ctx, pulled)
+		return a.done(pulled.Digest().String(), nil)
 	})
 	cmd.Long = cmd.Short + ", and print its digest.\nAn interrupted pull continues where it was. A stored name costs no request unless --force." +
 		"\nA name like macos:15+recovery is Apple's recovery image, which --installer macos:15 uses."
@@ -49,14 +54,27 @@ func (a *app) imagePullCommand() *cobra.Command {
 	return cmd
 }
 
+// noteIdlePull says so if a pull moved nothing.
+func noteIdlePull(ctx context.Context, pulled image.Pulled) {
+	switch {
+	case !pulled.Asked:
+		event.Noticef(ctx, "nothing was downloaded: %s is stored already; --force asks whether it has changed", pulled.Name)
+	case !pulled.Transferred:
+		event.Noticef(ctx, "nothing was downloaded: every layer of %s is stored already", pulled.Name)
+	}
+}
+
 func (a *app) imageImportCommand() *cobra.Command {
-	return &cobra.Command{
+	var o image.ImportOptions
+	cmd := &cobra.Command{
 		Use: "import FILE REF", Short: "Store a qcow2, raw, vmdk, vhdx, vdi or dmg disk as an image", Args: takes(2, 2),
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			imported, err := e.ImportImageFile(ctx, args[0], args[1])
+			imported, err := e.ImportImageFile(ctx, args[0], args[1], o)
 			return a.done(imported.Digest().String(), err)
 		}),
 	}
+	cmd.Flags().BoolVar(&o.NoClobber, "no-clobber", false, "fail if an image has that name, rather than replace it")
+	return cmd
 }
 
 func (a *app) imageListCommand() *cobra.Command {
@@ -94,8 +112,8 @@ func (a *app) imageTagCommand() *cobra.Command {
 func (a *app) imagePushCommand() *cobra.Command {
 	var o image.PushOptions
 	cmd := a.forImage("push REF", "Upload what the registry lacks of an image", 1, func(ctx context.Context, e *engine.Engine, args []string) error {
-		manifest, err := e.PushImage(ctx, args[0], o)
-		return a.done(manifest.String(), err)
+		pushed, err := e.PushImage(ctx, args[0], o)
+		return a.done(pushed.Manifest.String(), err)
 	})
 	cmd.Long = cmd.Short + ", and print the manifest's digest.\nThe image's name says where it goes; `image tag` gives it one with a registry's host."
 	addConnectionsFlag(cmd.Flags(), &o.Connections)

@@ -71,8 +71,8 @@ func (a *app) exportCommand() *cobra.Command {
 	var localName string
 	var o image.PushOptions
 	cmd := a.forOneVM("export VM REF", "Push a VM's system disk as one flat blob, which oras reads", func(ctx context.Context, e *engine.Engine, args []string) error {
-		digest, err := e.Export(ctx, args[0], args[1], localName, o)
-		return a.done(digest.String(), err)
+		pushed, err := e.Export(ctx, args[0], args[1], localName, o)
+		return a.done(pushed.Manifest.String(), err)
 	})
 	cmd.Flags().StringVar(&localName, "local-name", "", "also store it as the image `NAME`")
 	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)

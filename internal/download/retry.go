@@ -124,7 +124,7 @@ func (c *Client) backOff(ctx context.Context, failed *failureStreak, err error) 
 	delay = max(transient.after, delay/2+rand.N(delay/2+1))
 	slog.Debug(fmt.Sprintf("%v; trying again in %s", err, delay))
 	if stuck+delay > 2*time.Second && c.claimWarning(now) {
-		event.Warnf(ctx, "%v; trying again in %s", err, max(time.Second, delay.Round(time.Second)))
+		event.Retryf(ctx, "%v; trying again in %s", err, max(time.Second, delay.Round(time.Second)))
 	}
 	return wait.Sleep(ctx, delay)
 }

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 
-	"github.com/opencontainers/go-digest"
-
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/disk"
@@ -42,7 +40,7 @@ func (e *Engine) Commit(ctx context.Context, name, ref string) (image.Image, err
 }
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.
-func (e *Engine) Export(ctx context.Context, name, ref, localName string, o image.PushOptions) (digest.Digest, error) {
+func (e *Engine) Export(ctx context.Context, name, ref, localName string, o image.PushOptions) (image.Pushed, error) {
 	o.Progress = event.Reporter(ctx)
 	return disk.Export(ctx, e.store, name, ref, localName, o)
 }

@@ -6,8 +6,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
@@ -33,13 +31,13 @@ func (e *Engine) ImagesChanged() (time.Time, error) {
 func (e *Engine) InspectImage(ref string) (image.Image, error) { return e.store.Images.Get(ref) }
 
 // PullImage stores an image from a registry or a URL.
-func (e *Engine) PullImage(ctx context.Context, source string, o image.PullOptions) (image.Image, error) {
+func (e *Engine) PullImage(ctx context.Context, source string, o image.PullOptions) (image.Pulled, error) {
 	o.Progress = event.Reporter(ctx)
 	return e.store.Images.Pull(ctx, source, o)
 }
 
-// PushImage sends an image to the registry that it names, and returns the digest of its manifest.
-func (e *Engine) PushImage(ctx context.Context, ref string, o image.PushOptions) (digest.Digest, error) {
+// PushImage sends an image to the registry that it names.
+func (e *Engine) PushImage(ctx context.Context, ref string, o image.PushOptions) (image.Pushed, error) {
 	o.Progress = event.Reporter(ctx)
 	return e.store.Images.Push(ctx, ref, o)
 }
@@ -55,16 +53,17 @@ func (e *Engine) RemoveImage(ctx context.Context, ref string) error {
 }
 
 // ImportImageFile stores a disk on the host as the image ref.
-func (e *Engine) ImportImageFile(ctx context.Context, path, ref string) (image.Image, error) {
+func (e *Engine) ImportImageFile(ctx context.Context, path, ref string, o image.ImportOptions) (image.Image, error) {
 	if !e.hostFiles {
 		return image.Image{}, errNoHostFiles
 	}
-	return e.store.Images.Import(ctx, path, ref, event.Reporter(ctx))
+	o.Progress = event.Reporter(ctx)
+	return e.store.Images.Import(ctx, path, ref, o)
 }
 
 // ImportImage is ImportImageFile for an upload, whose length is -1 if it is not known.
-func (e *Engine) ImportImage(ctx context.Context, upload io.Reader, length int64, ref string) (image.Image, error) {
-	return e.store.Images.ImportStream(ctx, upload, length, ref)
+func (e *Engine) ImportImage(ctx context.Context, upload io.Reader, length int64, ref string, o image.ImportOptions) (image.Image, error) {
+	return e.store.Images.ImportStream(ctx, upload, length, ref, o)
 }
 
 // SaveImageFile writes an image to a path on the host, as one flat qcow2.

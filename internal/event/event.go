@@ -31,6 +31,7 @@ type Event struct {
 	VM       string // of a Stage
 	Message  string
 	Transfer progress.Update // of a Progress
+	Retry    bool            // of a Warning: a request failed, and is about to be tried again
 }
 
 type handlerKey struct{}
@@ -68,6 +69,11 @@ func Noticef(ctx context.Context, format string, args ...any) {
 // Warnf sends a warning. Its arguments may be terms of package vocab.
 func Warnf(ctx context.Context, format string, args ...any) {
 	Send(ctx, Event{Kind: Warning, Message: vocab.Sprintf(ctx, format, args...)})
+}
+
+// Retryf sends the warning that a request is about to be tried again. A front shows it at once, since it explains a stall.
+func Retryf(ctx context.Context, format string, args ...any) {
+	Send(ctx, Event{Kind: Warning, Retry: true, Message: vocab.Sprintf(ctx, format, args...)})
 }
 
 // Reporter returns a progress.Func that sends each update as an event.

@@ -63,6 +63,25 @@ type PullOptions struct {
 	Credentials registry.Credentials // nil for Docker's config file and helpers
 }
 
+// Pulled is the result of a pull.
+type Pulled struct {
+	Image
+	Asked       bool // false if the stored name was taken as it is, with no request
+	Transferred bool // false if every layer was stored already
+}
+
+// Pushed is the result of a push or an export.
+type Pushed struct {
+	Manifest    digest.Digest
+	Transferred bool // false if the registry had every layer already
+}
+
+// ImportOptions adjusts an import. The zero value is the usual one.
+type ImportOptions struct {
+	NoClobber bool // fail with ErrNameTaken rather than take the name from another image
+	Progress  progress.Func
+}
+
 // PushOptions adjusts a push or an export. The zero value is the usual one.
 type PushOptions struct {
 	PlainHTTP   bool

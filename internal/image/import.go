@@ -75,8 +75,8 @@ func identify(file *os.File) (identity string, size int64, err error) {
 }
 
 // Import stores the disk in the file at path as the image ref.
-func (s *Store) Import(ctx context.Context, path, ref string, report progress.Func) (Image, error) {
-	if err := CheckName(ref); err != nil {
+func (s *Store) Import(ctx context.Context, path, ref string, opts ImportOptions) (Image, error) {
+	if err := s.checkImportName(ref, opts); err != nil {
 		return Image{}, err
 	}
 	disk, err := openDisk(path, path, false)
@@ -89,11 +89,37 @@ func (s *Store) Import(ctx context.Context, path, ref string, report progress.Fu
 		return Image{}, err
 	}
 	defer w.End(ctx)
-	name, err := s.copyIn(ctx, w, disk, report) // the cache is not asked, so that an import repairs a damaged layer
+	name, err := s.copyIn(ctx, w, disk, opts.Progress) // the cache is not asked, so that an import repairs a damaged layer
 	if err != nil {
 		return Image{}, err
 	}
-	return s.Put(ctx, ref, layer.Stack{name})
+	return s.putImported(ctx, ref, name, opts)
+}
+
+// checkImportName refuses a name before slow work is spent on its disk.
+func (s *Store) checkImportName(ref string, opts ImportOptions) error {
+	name, err := newName(ref)
+	if err != nil || !opts.NoClobber {
+		return err
+	}
+	return s.checkFree(name.String())
+}
+
+// putImported names a layer that the caller keeps.
+func (s *Store) putImported(ctx context.Context, ref string, imported layer.Name, opts ImportOptions) (Image, error) {
+	name, err := newName(ref)
+	if err != nil {
+		return Image{}, err
+	}
+	img, err := s.describe(layer.Stack{imported})
+	if err != nil {
+		return Image{}, err
+	}
+	img.Name = name.String()
+	if opts.NoClobber {
+		return img, s.writeIfFree(ctx, img)
+	}
+	return img, s.write(ctx, img)
 }
 
 // ImportUnnamed returns the disk or ISO in the file at path as one image layer without a name,

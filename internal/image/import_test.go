@@ -66,7 +66,7 @@ func TestImportTellsFormatsByContent(t *testing.T) {
 		"vhdx": converted(t, source, vhdx), "vdi": converted(t, source, vdi),
 	} {
 		var last atomic.Pointer[progress.Update]
-		img, err := h.Import(t.Context(), path, name, func(u progress.Update) { last.Store(&u) })
+		img, err := h.Import(t.Context(), path, name, ImportOptions{Progress: func(u progress.Update) { last.Store(&u) }})
 		if u := last.Load(); err != nil || u.Done != u.Total || img.VirtualSize != 3*size.MiB {
 			t.Fatalf("%s: %+v, %v, with the last progress %+v", name, img, err, u)
 		}
@@ -131,11 +131,11 @@ func TestImportRefuses(t *testing.T) {
 		{"a FIFO", fifo, "not a regular file"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			_, err := h.Import(t.Context(), c.path, "a", nil)
+			_, err := h.Import(t.Context(), c.path, "a", ImportOptions{})
 			wantFault(t, err, fault.Invalid, c.message)
 		})
 	}
-	_, err := h.Import(t.Context(), source+"x", "a", nil)
+	_, err := h.Import(t.Context(), source+"x", "a", ImportOptions{})
 	wantFault(t, err, fault.NotFound, "no file")
 	h.want(0)
 }
@@ -146,10 +146,10 @@ func TestInterruptedImportLeavesNothing(t *testing.T) {
 	disk := remote.Qcow2(t, 1, 4*size.MiB)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	if _, err := h.Import(ctx, disk, "a", func(progress.Update) { cancel() }); !errors.Is(err, context.Canceled) {
+	if _, err := h.Import(ctx, disk, "a", ImportOptions{Progress: func(progress.Update) { cancel() }}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	_, err := h.Import(t.Context(), disk, "a", func(progress.Update) { must(t, os.Truncate(disk, 8*size.MiB)) })
+	_, err := h.Import(t.Context(), disk, "a", ImportOptions{Progress: func(progress.Update) { must(t, os.Truncate(disk, 8*size.MiB)) }})
 	wantFault(t, err, fault.Conflict, "changed while")
 	h.want(0)
 	if left, _ := state.Names(h.dir.Leases()); len(left) > 0 {

@@ -18,22 +18,24 @@ import (
 
 // Pull stores the image at a reference or a URL, or a recovery image, under that name.
 // A stored name costs no request unless opts.Force.
-func (s *Store) Pull(ctx context.Context, source string, opts PullOptions) (Image, error) {
+func (s *Store) Pull(ctx context.Context, source string, opts PullOptions) (Pulled, error) {
 	// Bad input is refused before the state directory is made.
-	if _, err := s.newPuller(source, opts); err != nil {
-		return Image{}, err
+	p, err := s.newPuller(source, opts)
+	if err != nil {
+		return Pulled{}, err
 	}
 	if ref, err := registry.ParseReference(source); err == nil && ref.Host == "" {
 		if _, err := s.Get(source); opts.Force || fault.KindOf(err) == fault.NotFound {
-			return Image{}, fmt.Errorf("cannot pull %s: %w", ref, errNoRegistry(ref))
+			return Pulled{}, fmt.Errorf("cannot pull %s: %w", ref, errNoRegistry(ref))
 		}
 	}
 	w, err := s.layers.Begin()
 	if err != nil {
-		return Image{}, err
+		return Pulled{}, err
 	}
 	defer w.End(ctx)
-	return s.pull(ctx, w, source, opts)
+	img, err := p.run(ctx, w, source)
+	return Pulled{Image: img, Asked: p.asked, Transferred: p.transferred}, err
 }
 
 // puller is one pull.
@@ -42,10 +44,13 @@ type puller struct {
 	opts PullOptions
 	name string
 	want digest.Digest // from opts.SHA256
+
+	asked       bool // a server was asked what the name means
+	transferred bool // something was downloaded
 }
 
-func (s *Store) newPuller(source string, opts PullOptions) (p puller, err error) {
-	p = puller{Store: s, opts: opts}
+func (s *Store) newPuller(source string, opts PullOptions) (p *puller, err error) {
+	p = &puller{Store: s, opts: opts}
 	if p.name, err = canonical(source); err != nil {
 		return p, err
 	}
@@ -62,15 +67,20 @@ func (s *Store) pull(ctx context.Context, w *layer.Work, source string, opts Pul
 	if err != nil {
 		return Image{}, err
 	}
-	stored, err := s.Get(p.name) // not getAndKeep, which would keep the old layers from being freed if the pull replaces them
+	return p.run(ctx, w, source)
+}
+
+func (p *puller) run(ctx context.Context, w *layer.Work, source string) (Image, error) {
+	stored, err := p.Get(p.name) // not getAndKeep, which would keep the old layers from being freed if the pull replaces them
 	if errors.Is(err, state.ErrNewer) {
 		return Image{}, err
 	}
-	if err == nil && !opts.Force && p.accepts(stored) {
-		if img, err := s.getAndKeep(w, p.name); err == nil && p.accepts(img) {
+	if err == nil && !p.opts.Force && p.accepts(stored) {
+		if img, err := p.getAndKeep(w, p.name); err == nil && p.accepts(img) {
 			return img, nil
 		}
 	}
+	p.asked = true
 	if download.IsURL(source) {
 		return p.fromURL(ctx, w, source, stored)
 	}
@@ -84,13 +94,13 @@ func (s *Store) pull(ctx context.Context, w *layer.Work, source string, opts Pul
 	return img, err
 }
 
-func (p puller) accepts(img Image) bool { return p.want == "" || img.is(p.want) }
+func (p *puller) accepts(img Image) bool { return p.want == "" || img.is(p.want) }
 
-func (p puller) transfer(label string, have func() bool) download.Options {
+func (p *puller) transfer(label string, have func() bool) download.Options {
 	return download.Options{Connections: p.opts.Connections, Label: label, Progress: p.opts.Progress, Have: have}
 }
 
-func (p puller) fromRegistry(ctx context.Context, w *layer.Work) (Image, error) {
+func (p *puller) fromRegistry(ctx context.Context, w *layer.Work) (Image, error) {
 	ref, err := registry.ParseReference(p.name)
 	if err != nil {
 		return Image{}, err
@@ -127,7 +137,7 @@ func (p puller) fromRegistry(ctx context.Context, w *layer.Work) (Image, error) 
 
 // fetchLayer downloads a layer unless the store has it, and checks that parent is its backing file.
 // The caller keeps the layer.
-func (p puller) fetchLayer(ctx context.Context, repo *registry.Repository, l registry.Layer, parent layer.Name) error {
+func (p *puller) fetchLayer(ctx context.Context, repo *registry.Repository, l registry.Layer, parent layer.Name) error {
 	name := layer.ImageName(l.Digest)
 	result, err := repo.Fetch(ctx, p.dir, l, p.transfer("pulling "+registry.Short(l.Digest), func() bool { return p.intact(ctx, name) }))
 	if errors.Is(err, download.ErrNotNeeded) {
@@ -138,6 +148,7 @@ func (p puller) fetchLayer(ctx context.Context, repo *registry.Repository, l reg
 		return err
 	}
 	defer result.Close()
+	p.transferred = true
 	if err := checkComplete(result.Path, result.Size); err != nil {
 		return err
 	}
@@ -164,7 +175,7 @@ func checkComplete(path string, length int64) error {
 }
 
 // intact reports whether the store has a layer; with Force, whether it also still has its digest.
-func (p puller) intact(ctx context.Context, name layer.Name) bool {
+func (p *puller) intact(ctx context.Context, name layer.Name) bool {
 	if !p.layers.Has(name) {
 		return false
 	}

@@ -22,7 +22,8 @@ const diskSize = 6 * size.MiB
 
 func (h host) tryPull(source string, opts PullOptions) (Image, error) {
 	opts.Credentials = h.login
-	return h.Pull(h.t.Context(), source, opts)
+	pulled, err := h.Pull(h.t.Context(), source, opts)
+	return pulled.Image, err
 }
 
 func (h host) mustPull(source string, opts PullOptions) Image {
@@ -30,7 +31,7 @@ func (h host) mustPull(source string, opts PullOptions) Image {
 	img, err := h.tryPull(source, opts)
 	must(h.t, err)
 	for _, name := range img.Layers {
-		if !(puller{Store: h.Store, opts: PullOptions{Force: true}}).intact(h.t.Context(), name) {
+		if !(&puller{Store: h.Store, opts: PullOptions{Force: true}}).intact(h.t.Context(), name) {
 			h.t.Fatalf("the layer %s is not intact", name)
 		}
 	}

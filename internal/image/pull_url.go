@@ -12,7 +12,7 @@ import (
 	"cocoon-macos/internal/layer"
 )
 
-func (p puller) fromURL(ctx context.Context, w *layer.Work, address string, stored Image) (Image, error) {
+func (p *puller) fromURL(ctx context.Context, w *layer.Work, address string, stored Image) (Image, error) {
 	if !strings.Contains(address, "?") && strings.Contains(p.name, "#"+queryMark) {
 		return Image{}, fault.Invalid.Errorf("the name %s leaves out the query of its URL; give the whole URL", p.name)
 	}
@@ -33,8 +33,9 @@ func (p puller) fromURL(ctx context.Context, w *layer.Work, address string, stor
 }
 
 // storeDownload makes the pull's image of a downloaded disk, and closes the result.
-func (p puller) storeDownload(ctx context.Context, w *layer.Work, result *download.Result, source digest.Digest) (Image, error) {
+func (p *puller) storeDownload(ctx context.Context, w *layer.Work, result *download.Result, source digest.Digest) (Image, error) {
 	defer result.Close()
+	p.transferred = true
 	name, err := p.layerFromDownload(ctx, w, result)
 	if err != nil {
 		if fault.KindOf(err) != fault.Invalid {
@@ -47,7 +48,7 @@ func (p puller) storeDownload(ctx context.Context, w *layer.Work, result *downlo
 
 // alreadyStored returns the URL's content, kept by w, if it need not be downloaded: another pull has
 // stored it since before was read, or the store has a layer with its checksum. Otherwise the Image is empty.
-func (p puller) alreadyStored(ctx context.Context, w *layer.Work, before Image) Image {
+func (p *puller) alreadyStored(ctx context.Context, w *layer.Work, before Image) Image {
 	if now, err := p.Get(p.name); err == nil && !now.Created.Equal(before.Created) {
 		if img, err := p.getAndKeep(w, p.name); err == nil && p.accepts(img) {
 			return img
@@ -68,7 +69,7 @@ func standsAlone(path string) bool {
 }
 
 // layerFromDownload makes a layer of a downloaded file: by a rename if it is a qcow2, else as Import does.
-func (p puller) layerFromDownload(ctx context.Context, w *layer.Work, result *download.Result) (layer.Name, error) {
+func (p *puller) layerFromDownload(ctx context.Context, w *layer.Work, result *download.Result) (layer.Name, error) {
 	disk, err := openDisk(result.Path, p.name, false)
 	if err != nil {
 		return "", err

@@ -19,23 +19,23 @@ import (
 const maxMountSources = 3
 
 // Push sends the stored image ref to the registry that it names, as layers cut
-// into parts, and returns the manifest's digest. What the registry has is not sent.
-func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (digest.Digest, error) {
+// into parts. What the registry has is not sent.
+func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (Pushed, error) {
 	target, err := opts.check(ref)
 	if err != nil {
-		return "", err
+		return Pushed{}, err
 	}
 	w, err := s.layers.Begin()
 	if err != nil {
-		return "", err
+		return Pushed{}, err
 	}
 	defer w.End(ctx)
 	img, err := s.getAndKeep(w, target.String())
 	if fault.KindOf(err) == fault.NotFound {
-		return "", vocab.Errorf("%w; give an image that name with %s", err, vocab.TagImage)
+		return Pushed{}, vocab.Errorf("%w; give an image that name with %s", err, vocab.TagImage)
 	}
 	if err != nil {
-		return "", err
+		return Pushed{}, err
 	}
 	files := s.files(img.Layers, target)
 	before := slices.Clone(files)
@@ -70,15 +70,15 @@ func (s *Store) files(layers layer.Stack, target registry.Reference) []registry.
 }
 
 // Export pushes what a frozen stack holds as one flat qcow2 in one blob, which cocoonstack/cocoon-macos
-// and `oras pull` read, and returns the manifest's digest. With a localName, that qcow2 is stored too.
-func (s *Store) Export(ctx context.Context, w *layer.Work, frozen layer.Stack, ref, localName string, opts PushOptions) (digest.Digest, error) {
+// and `oras pull` read. With a localName, that qcow2 is stored too.
+func (s *Store) Export(ctx context.Context, w *layer.Work, frozen layer.Stack, ref, localName string, opts PushOptions) (Pushed, error) {
 	target, err := opts.check(ref)
 	if err != nil {
-		return "", err
+		return Pushed{}, err
 	}
 	if localName != "" {
 		if err := CheckName(localName); err != nil {
-			return "", err
+			return Pushed{}, err
 		}
 	}
 	return opts.withRepository(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
@@ -118,14 +118,18 @@ func (o PushOptions) check(ref string) (registry.Reference, error) {
 }
 
 // withRepository calls push with the target's repository open, and names the target in a failure.
-func (o PushOptions) withRepository(ctx context.Context, target registry.Reference, push func(*registry.Repository) (digest.Digest, error)) (manifest digest.Digest, err error) {
+func (o PushOptions) withRepository(ctx context.Context, target registry.Reference, push func(*registry.Repository) (digest.Digest, error)) (pushed Pushed, err error) {
 	repo, err := registry.Open(ctx, target, registry.Options{PlainHTTP: o.PlainHTTP, Credentials: o.Credentials})
 	if err == nil {
 		defer repo.Close()
-		manifest, err = push(repo)
+		pushed.Manifest, err = push(repo)
+		pushed.Transferred = repo.Uploaded()
 	}
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("cannot push %s: %w", target, err)
 	}
-	return manifest, err
+	if err == nil && !pushed.Transferred {
+		event.Noticef(ctx, "nothing was uploaded: %s has every layer already, and the tag %s names them", target.Host, target.Tag)
+	}
+	return pushed, err
 }

@@ -84,8 +84,8 @@ func TestOnlyWhatChangedMoves(t *testing.T) {
 	if got := newHost(t).mustPull(elsewhere.Name, PullOptions{}); got.Digest() != changed.Digest() || got.Source != pulled.Source {
 		t.Errorf("the mounted image is %+v, want %+v", got, pulled)
 	}
-	if d, err := reader.Push(t.Context(), base.Name, PushOptions{Credentials: reader.login}); d != first.Source {
-		t.Errorf("another host pushes the same image as %s, %v; want %s", d, err, first.Source)
+	if d, err := reader.Push(t.Context(), base.Name, PushOptions{Credentials: reader.login}); d.Manifest != first.Source {
+		t.Errorf("another host pushes the same image as %+v, %v; want %s", d, err, first.Source)
 	}
 	must(t, reader.Remove(t.Context(), base.Name))
 	reader.want(2, changed.Name)
@@ -102,8 +102,8 @@ func TestExportThenPushOnTheFlatBase(t *testing.T) {
 	must(t, err)
 	author.want(3, "base:latest", "changed:latest", "copy:latest")
 	flat := reader.mustPull(s.Ref("flat"), PullOptions{})
-	if local, _ := author.Get("copy"); len(flat.Layers) != 1 || flat.Source != d || local.Digest() != flat.Digest() {
-		t.Errorf("exported %s, kept %+v and pulled %+v", d, local, flat)
+	if local, _ := author.Get("copy"); len(flat.Layers) != 1 || flat.Source != d.Manifest || local.Digest() != flat.Digest() {
+		t.Errorf("exported %+v, kept %+v and pulled %+v", d, local, flat)
 	}
 	reader.wantSame(flat, author.layers.Path(img.Layers.Top()), qcow2)
 

@@ -26,7 +26,7 @@ func cutRecoveryName(text string) (release string, ok bool) {
 }
 
 // fromApple fetches the recovery image that the pull names.
-func (p puller) fromApple(ctx context.Context, w *layer.Work, releaseName string) (Image, error) {
+func (p *puller) fromApple(ctx context.Context, w *layer.Work, releaseName string) (Image, error) {
 	release, err := recovery.ParseRelease(releaseName)
 	if err != nil {
 		return Image{}, err
@@ -38,7 +38,7 @@ func (p puller) fromApple(ctx context.Context, w *layer.Work, releaseName string
 	return img, err
 }
 
-func (p puller) fetchRecovery(ctx context.Context, w *layer.Work, release recovery.Release) (Image, error) {
+func (p *puller) fetchRecovery(ctx context.Context, w *layer.Work, release recovery.Release) (Image, error) {
 	available, err := recovery.Open(ctx, release)
 	if err != nil {
 		return Image{}, err
@@ -63,7 +63,7 @@ func (p puller) fetchRecovery(ctx context.Context, w *layer.Work, release recove
 }
 
 // storedRecovery returns the stored image, kept by w, if it was made from this chunklist and is intact.
-func (p puller) storedRecovery(ctx context.Context, w *layer.Work, chunklist digest.Digest) (Image, bool) {
+func (p *puller) storedRecovery(ctx context.Context, w *layer.Work, chunklist digest.Digest) (Image, bool) {
 	// Keeping an outdated image would keep its layer after it is replaced.
 	if img, err := p.Get(p.name); err != nil || img.Source != chunklist {
 		return Image{}, false

@@ -166,11 +166,38 @@ func (s *Store) describe(layers layer.Stack) (Image, error) {
 }
 
 func (s *Store) write(ctx context.Context, img Image) error {
+	return s.change(ctx, keyOf(img.Name), func(path string) error { return s.writeRecord(path, img) })
+}
+
+// ErrNameTaken marks the refusal to take a name from another image.
+var ErrNameTaken = errors.New("exists already")
+
+// writeIfFree is write for a name that no image may have. It looks while it holds the name's lock.
+func (s *Store) writeIfFree(ctx context.Context, img Image) error {
 	return s.change(ctx, keyOf(img.Name), func(path string) error {
-		return state.WriteRecord(s.dir, path, record{
-			Version: recordVersion, Name: img.Name, Layers: img.Layers, Size: img.Size,
-			VirtualSize: img.VirtualSize, Created: img.Created, Source: img.Source,
-		})
+		if err := s.checkFree(img.Name); err != nil {
+			return err
+		}
+		return s.writeRecord(path, img)
+	})
+}
+
+// checkFree fails if the name has a record, damaged or not.
+func (s *Store) checkFree(name string) error {
+	_, err := os.Lstat(keyOf(name).path(s.dir))
+	switch {
+	case err == nil:
+		return fault.Conflict.Errorf("the image %q %w; choose another name", name, ErrNameTaken)
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	}
+	return err
+}
+
+func (s *Store) writeRecord(path string, img Image) error {
+	return state.WriteRecord(s.dir, path, record{
+		Version: recordVersion, Name: img.Name, Layers: img.Layers, Size: img.Size,
+		VirtualSize: img.VirtualSize, Created: img.Created, Source: img.Source,
 	})
 }
 

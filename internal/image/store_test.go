@@ -59,7 +59,7 @@ func (h host) work() *layer.Work {
 
 func (h host) add(path, name string) Image {
 	h.t.Helper()
-	img, err := h.Import(h.t.Context(), path, name, nil)
+	img, err := h.Import(h.t.Context(), path, name, ImportOptions{})
 	must(h.t, err)
 	return img
 }
@@ -208,7 +208,7 @@ func TestResolveRacesWithChanges(t *testing.T) {
 		disk := remote.Qcow2(t, seed, 64*size.KiB)
 		changers.Go(func() {
 			for range 5 {
-				_, err := h.Import(t.Context(), disk, "a", nil)
+				_, err := h.Import(t.Context(), disk, "a", ImportOptions{})
 				if err := errors.Join(err, h.Remove(t.Context(), "a")); err != nil {
 					t.Error(err)
 				}

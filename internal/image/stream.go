@@ -20,8 +20,8 @@ import (
 const reservedSpace = 256 * size.MiB
 
 // ImportStream is Import for a stream. Its length is negative if not known.
-func (s *Store) ImportStream(ctx context.Context, upload io.Reader, length int64, ref string) (Image, error) {
-	if err := CheckName(ref); err != nil {
+func (s *Store) ImportStream(ctx context.Context, upload io.Reader, length int64, ref string, opts ImportOptions) (Image, error) {
+	if err := s.checkImportName(ref, opts); err != nil {
 		return Image{}, err
 	}
 	w, err := s.layers.Begin()
@@ -49,7 +49,7 @@ func (s *Store) ImportStream(ctx context.Context, upload io.Reader, length int64
 	if err != nil {
 		return Image{}, err
 	}
-	return s.Put(ctx, ref, layer.Stack{name})
+	return s.putImported(ctx, ref, name, opts)
 }
 
 // layerFromUpload makes a layer of a scratch file with digest d: by a rename if it is a qcow2, else by converting it.

@@ -55,7 +55,8 @@ func (w *worker) pull(ctx context.Context, pod *corev1.Pod, ref image.Reference,
 		return w.engine.InspectImage(ref.String())
 	}
 	// A new pod context shows this pull's first progress at once.
-	return w.engine.PullImage(w.podContext(ctx), ref.String(), options)
+	pulled, err := w.engine.PullImage(w.podContext(ctx), ref.String(), options)
+	return pulled.Image, err
 }
 
 // authorize finds a login of the pod's that the registry accepts, and remembers that its namespace has one.

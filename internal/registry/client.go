@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"oras.land/oras-go/v2/errdef"
@@ -39,6 +40,7 @@ type Repository struct {
 	remote *remote.Repository
 
 	slowUpload time.Duration // an upload that fails after this long makes a push use fewer connections
+	uploaded   atomic.Bool
 }
 
 // Open prepares requests for ref, which must have a host.

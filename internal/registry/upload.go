@@ -94,11 +94,15 @@ func (u *upload) mount(ctx context.Context, blob Blob, repository string) bool {
 	return err == nil
 }
 
+// Uploaded reports whether a push has had to send any part of a layer.
+func (r *Repository) Uploaded() bool { return r.uploaded.Load() }
+
 // send makes sure that the repository has the blob at offset in the file.
 func (u *upload) send(ctx context.Context, blob Blob, offset int64) error {
 	if there, err := u.reuse(ctx, blob); err != nil || there {
 		return err
 	}
+	u.uploaded.Store(true)
 	return u.retry(ctx, func() error {
 		body := &countingReader{section: io.NewSectionReader(u.data, offset, blob.Size), upload: u}
 		err := u.throttle.run(ctx, func() error { return u.remote.Blobs().Push(ctx, blob.descriptor(), body) })

@@ -91,3 +91,19 @@ func TestRegistryWithAPassword(t *testing.T) {
 	h.Says(1, remedy, "image", "pull", "--force", ref)
 	wantDisk(h, ref, disk)
 }
+
+func TestATransferThatMovesNothingSaysSo(t *testing.T) {
+	t.Parallel()
+	author, reader := harness.New(t), harness.New(t)
+	ref := remote.Distribution(t, remote.Options{}).Ref("1")
+	disk := harness.BlankDisk(t)
+	author.OK("image", "import", "--no-clobber", disk, ref)
+	author.Says(4, "exists already", "image", "import", "--no-clobber", disk, ref)
+	first := author.Says(0, "", "image", "push", ref).Stderr + reader.Says(0, "", "image", "pull", ref).Stderr
+	if strings.Contains(first, "nothing was") {
+		t.Errorf("the first push and pull said %q", first)
+	}
+	author.Says(0, "nothing was uploaded", "image", "push", ref)
+	reader.Says(0, "is stored already; --force asks", "image", "pull", ref)
+	reader.Says(0, "nothing was downloaded: every layer", "image", "pull", "--force", ref)
+}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"cocoon-macos/internal/gc"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/size"
 	vmdisk "cocoon-macos/internal/vm/disk"
 	"cocoon-macos/internal/vm/provision"
@@ -98,7 +99,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	base := filepath.Join(w.scratch, "base.qcow2")
 	harness.Tool(t, "qemu-img", "create", "-f", "qcow2", base, "16M")
 	harness.Tool(t, "qemu-io", "-c", fmt.Sprintf("write -P 255 0 %d", block*blocks/2), base)
-	_, err := w.store.Images.Import(t.Context(), base, "base:1", nil)
+	_, err := w.store.Images.Import(t.Context(), base, "base:1", image.ImportOptions{})
 	w.check(err)
 	first := disk{size: 16 * size.MiB}
 	copy(first.fill[:], bytes.Repeat([]byte{255}, blocks/2))

@@ -3,8 +3,6 @@ package disk
 import (
 	"context"
 
-	"github.com/opencontainers/go-digest"
-
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
@@ -29,13 +27,13 @@ func Commit(ctx context.Context, s *store.Store, name, ref string) (committed im
 }
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.
-func Export(ctx context.Context, s *store.Store, name, ref, localName string, o image.PushOptions) (pushed digest.Digest, err error) {
+func Export(ctx context.Context, s *store.Store, name, ref, localName string, o image.PushOptions) (pushed image.Pushed, err error) {
 	if err := image.CheckRemote(ref); err != nil {
-		return "", err
+		return image.Pushed{}, err
 	}
 	if localName != "" {
 		if err := image.CheckName(localName); err != nil {
-			return "", err
+			return image.Pushed{}, err
 		}
 	}
 	err = withSystemDisk(ctx, s, name, func(work *layer.Work, disk store.Disk) error {
