@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/userfile"
 )
 
 // resolve checks where and how the server is to listen. The TLS configuration is nil for plain HTTP.
@@ -31,7 +32,7 @@ func (c Config) resolve(ctx context.Context) (hosts allowedHosts, tlsConfig *tls
 	case (c.CertFile == "") != (c.KeyFile == ""):
 		return hosts, nil, fault.Invalid.Errorf("--tls-cert and --tls-key go together; give both")
 	case c.CertFile != "":
-		pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
+		pair, err := userfile.ReadKeyPair(ctx, c.CertFile, c.KeyFile)
 		if err != nil {
 			return hosts, nil, fault.Invalid.Errorf("cannot use --tls-cert and --tls-key, which must be PEM files that match: %w", err)
 		}

@@ -33,7 +33,7 @@ func (a *app) cpCommand() *cobra.Command {
 			"A source goes into a folder that exists, or else takes the name DST. Of FOLDER/. only the contents are copied.\n" +
 			"On the host's side, - is a tar stream. Nothing is replaced until the whole copy has arrived.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			login, err := flags.login()
+			login, err := flags.login(ctx)
 			if err != nil {
 				return err
 			}

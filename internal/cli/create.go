@@ -31,14 +31,14 @@ func (f *createFlags) add(flags *pflag.FlagSet) {
 	flags.Bool("random-smbios", false, "give the VM an identity of its own, as is always done")
 }
 
-func (f *createFlags) request() (provision.Request, error) {
-	settings, err := f.settings.change()
+func (f *createFlags) request(ctx context.Context) (provision.Request, error) {
+	settings, err := f.settings.change(ctx)
 	return provision.Request{Name: f.name, Settings: settings}, err
 }
 
 // fromImage is request for `create` and `run`, whose argument, if there is one, is the image.
-func (f *createFlags) fromImage(args []string) (provision.Request, error) {
-	request, err := f.request()
+func (f *createFlags) fromImage(ctx context.Context, args []string) (provision.Request, error) {
+	request, err := f.request(ctx)
 	if len(args) > 0 {
 		request.Image = args[0]
 	}
@@ -58,7 +58,7 @@ func (a *app) createCommand() *cobra.Command {
 		Use: "create IMAGE", Short: "Make a VM without booting it", Args: takes(0, 1), ValidArgsFunction: a.completeImages(1),
 		Long: "Make a VM's disk, identity and network without booting it.\n\n" + imageHelp,
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			request, err := flags.fromImage(args)
+			request, err := flags.fromImage(ctx, args)
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (a *app) runCommand() *cobra.Command {
 		Use: "run IMAGE", Short: "Make a VM and boot it", Args: takes(0, 1), ValidArgsFunction: a.completeImages(1),
 		Long: "Make a VM and boot it, all or nothing.\n\n" + imageHelp,
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			request, err := flags.fromImage(job.before(args))
+			request, err := flags.fromImage(ctx, job.before(args))
 			if err != nil {
 				return err
 			}
@@ -107,7 +107,7 @@ func (a *app) cloneCommand() *cobra.Command {
 		Long: "Make a VM with another's disks and settings, and an identity of its own. The source may be running.\n" +
 			"Flags change the clone's settings. Fixed host ports and snapshots are not inherited.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			request, err := flags.request()
+			request, err := flags.request(ctx)
 			if err != nil {
 				return err
 			}
@@ -151,7 +151,7 @@ func (a *app) setCommand() *cobra.Command {
 			"and the rest from its next start; until then `vm inspect` shows them under pending.\n" +
 			"Switch a setting off as in --ssd=false.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			change, err := flags.change()
+			change, err := flags.change(ctx)
 			if err != nil {
 				return err
 			}
@@ -166,7 +166,7 @@ func (a *app) setCommand() *cobra.Command {
 func (a *app) growCommand() *cobra.Command {
 	var flags loginFlags
 	cmd := a.forOneVM("grow VM", "Grow a running guest's system volume to fill its disk (untested on macOS)", func(ctx context.Context, e *engine.Engine, args []string) error {
-		login, err := flags.login()
+		login, err := flags.login(ctx)
 		if err != nil {
 			return err
 		}

@@ -1,25 +1,27 @@
 package cli
 
 import (
+	"bytes"
+	"context"
 	"io"
 	"os"
 	"strings"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/userfile"
 )
 
 // environment gathers a command's variables as Docker does: later entries win,
 // and a bare name takes the host's value, if it has one.
-func environment(files, flags []string) ([]string, error) {
+func environment(ctx context.Context, files, flags []string) ([]string, error) {
 	var entries []string
 	for _, name := range files {
-		file, err := os.Open(name)
+		content, err := userfile.Read(ctx, name, guest.MaxCommand)
 		if err != nil {
 			return nil, fault.Invalid.Errorf("--env-file: %w", err)
 		}
-		more, err := readEnvFile(file)
-		_ = file.Close()
+		more, err := readEnvFile(bytes.NewReader(content))
 		if err != nil {
 			return nil, fault.Invalid.Errorf("--env-file %s: %w", name, err)
 		}

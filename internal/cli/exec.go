@@ -34,9 +34,9 @@ func (f *execFlags) add(flags *pflag.FlagSet) {
 }
 
 // inGuest joins a command to this process's streams, calls run with it, and passes on its exit code.
-func (a *app) inGuest(f execFlags, args []string, run func(access.ExecOptions) (int, error)) (err error) {
+func (a *app) inGuest(ctx context.Context, f execFlags, args []string, run func(access.ExecOptions) (int, error)) (err error) {
 	o := f.ExecOptions
-	if o.Env, err = environment(f.envFiles, f.variables); err != nil {
+	if o.Env, err = environment(ctx, f.envFiles, f.variables); err != nil {
 		return err
 	}
 	o.Args = args
@@ -65,10 +65,10 @@ func (a *app) execCommand() *cobra.Command {
 	var flags execFlags
 	var login loginFlags
 	run := a.action(func(ctx context.Context, e *engine.Engine, args []string) (err error) {
-		if flags.Login, err = login.login(); err != nil {
+		if flags.Login, err = login.login(ctx); err != nil {
 			return err
 		}
-		return a.inGuest(flags, args[1:], func(o access.ExecOptions) (int, error) { return e.Exec(ctx, args[0], o) })
+		return a.inGuest(ctx, flags, args[1:], func(o access.ExecOptions) (int, error) { return e.Exec(ctx, args[0], o) })
 	})
 	cmd := &cobra.Command{
 		Use: "exec VM -- CMD...", Short: "Run a command in a guest", Args: takes(2, many), ValidArgsFunction: a.completeVMs(1),

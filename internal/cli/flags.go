@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"strconv"
@@ -66,8 +67,8 @@ func (f *loginFlags) add(flags *pflag.FlagSet) {
 }
 
 // login returns what the flags give. The engine adds what the environment does.
-func (f loginFlags) login() (guest.Login, error) {
-	key, err := guest.ReadKey(f.keyFile)
+func (f loginFlags) login(ctx context.Context) (guest.Login, error) {
+	key, err := guest.ReadKey(ctx, f.keyFile)
 	return guest.Login{User: f.user, Password: f.password, Key: key}, err
 }
 

@@ -1,31 +1,12 @@
 package cli
 
 import (
-	"context"
 	"io"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/plaintext"
 	"cocoon-macos/internal/size"
 )
-
-// fromStdin returns what read does, unless ctx ends first. It then leaves read behind,
-// since standard input cannot be interrupted.
-func fromStdin[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
-	var value T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return value, err
-	case <-ctx.Done():
-		return none, context.Cause(ctx)
-	}
-}
 
 // readText reads up to limit bytes of text, however it was saved.
 func readText(from io.Reader, limit int64) (string, error) {

@@ -84,7 +84,7 @@ func (a *app) runJob(ctx context.Context, e *engine.Engine, request provision.Re
 	if err != nil {
 		return err
 	}
-	return a.inGuest(f.execFlags, f.command, func(command access.ExecOptions) (int, error) {
+	return a.inGuest(ctx, f.execFlags, f.command, func(command access.ExecOptions) (int, error) {
 		return e.RunJob(ctx, job.Job{VM: request, Start: start, Command: command, CopyIn: copyIn, CopyOut: copyOut})
 	})
 }

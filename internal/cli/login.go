@@ -15,6 +15,7 @@ import (
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/plaintext"
+	"cocoon-macos/internal/wait"
 )
 
 // maxPassword leaves room for the JSON keys that some registries take as one.
@@ -72,7 +73,7 @@ func (l registryLogin) complete(ctx context.Context) (registryLogin, error) {
 	case l.user != "" && l.password != "":
 		return l, nil
 	case l.user != "" && l.fromStdin:
-		return fromStdin(ctx, l.readPassword)
+		return wait.OrAbandon(ctx, l.readPassword)
 	case l.fromStdin || !isTerminal(os.Stdin):
 		return l, fault.Invalid.Errorf("without a terminal to ask on, give --username and --password-stdin")
 	}
@@ -81,7 +82,7 @@ func (l registryLogin) complete(ctx context.Context) (registryLogin, error) {
 		return l, err
 	}
 	defer func() { _ = term.Restore(int(os.Stdin.Fd()), saved) }()
-	return fromStdin(ctx, l.ask)
+	return wait.OrAbandon(ctx, l.ask)
 }
 
 func (l registryLogin) readPassword() (registryLogin, error) {

@@ -41,7 +41,7 @@ func (a *app) stopCommand() *cobra.Command {
 	var o power.StopOptions
 	var login loginFlags
 	cmd := a.forEachVM("stop", "Shut VMs down", func(ctx context.Context, e *engine.Engine, name string) (err error) {
-		if o.Login, err = login.login(); err != nil {
+		if o.Login, err = login.login(ctx); err != nil {
 			return err
 		}
 		return e.Stop(ctx, name, o)

@@ -14,6 +14,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm/access"
+	"cocoon-macos/internal/wait"
 )
 
 func (a *app) screenshotCommand() *cobra.Command {
@@ -45,7 +46,7 @@ func (a *app) typeCommand() *cobra.Command {
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) (err error) {
 			text := args[1]
 			if text == standardStream {
-				if text, err = fromStdin(ctx, func() (string, error) { return readText(os.Stdin, guest.MaxText) }); err != nil {
+				if text, err = wait.OrAbandon(ctx, func() (string, error) { return readText(os.Stdin, guest.MaxText) }); err != nil {
 					return err
 				}
 			}

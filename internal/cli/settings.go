@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -83,14 +84,14 @@ func (flags settingFlags) given() bool {
 }
 
 // change returns what the flags say. The engine adds the environment's defaults where they apply.
-func (flags settingFlags) change() (change spec.Change, err error) {
+func (flags settingFlags) change(ctx context.Context) (change spec.Change, err error) {
 	for _, flag := range flags {
 		texts := flag.texts
 		if texts == nil {
 			continue
 		}
 		if flag.setting.Describe().Form == spec.Content {
-			content, err := guest.ReadKey(texts[0])
+			content, err := guest.ReadKey(ctx, texts[0])
 			if err != nil {
 				return change, err
 			}

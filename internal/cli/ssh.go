@@ -20,11 +20,11 @@ func (a *app) sshCommand() *cobra.Command {
 		Long:        "Open the account's login shell in a guest. To run one command, use `vm exec`.",
 		Annotations: map[string]string{guestCodes: ""},
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			login, err := flags.login()
+			login, err := flags.login(ctx)
 			if err != nil {
 				return err
 			}
-			return a.inGuest(execFlags{interactive: true, tty: isTerminal(os.Stdin)}, nil, func(o access.ExecOptions) (code int, err error) {
+			return a.inGuest(ctx, execFlags{interactive: true, tty: isTerminal(os.Stdin)}, nil, func(o access.ExecOptions) (code int, err error) {
 				err = e.WithGuest(ctx, args[0], login, func(client *guest.Client) (err error) {
 					code, err = client.Shell(ctx, o.Command)
 					return err

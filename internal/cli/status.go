@@ -85,7 +85,7 @@ func (a *app) waitCommand() *cobra.Command {
 	var o access.WaitOptions
 	var login loginFlags
 	cmd := a.forOneVM("wait VM", "Wait until a VM answers SSH, has an address, or has stopped", func(ctx context.Context, e *engine.Engine, args []string) (err error) {
-		if o.Login, err = login.login(); err != nil {
+		if o.Login, err = login.login(ctx); err != nil {
 			return err
 		}
 		return e.Wait(ctx, args[0], o)

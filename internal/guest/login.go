@@ -4,9 +4,8 @@ package guest
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"io"
-	"os"
 	"strings"
 	"unicode"
 
@@ -14,6 +13,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/plaintext"
+	"cocoon-macos/internal/userfile"
 	"cocoon-macos/internal/vocab"
 )
 
@@ -81,17 +81,12 @@ func (l Login) answer(_, _ string, questions []string, echoed []bool) ([]string,
 }
 
 // ReadKey returns the content of a key file, for Login.Key. No file means no key.
-func ReadKey(path string) ([]byte, error) {
+func ReadKey(ctx context.Context, path string) ([]byte, error) {
 	const maxKey = 64 << 10
 	if path == "" {
 		return nil, nil
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fault.Invalid.Errorf("%s: %w", keyField, err)
-	}
-	defer file.Close()
-	key, err := io.ReadAll(io.LimitReader(file, maxKey))
+	key, err := userfile.Read(ctx, path, maxKey)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("%s: %w", keyField, err)
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +17,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cocoon-macos/internal/userfile"
 	"cocoon-macos/internal/vocab"
 )
 
@@ -124,7 +124,7 @@ func (a *authorizer) authorities(ctx context.Context) (*x509.CertPool, error) {
 
 func (a *authorizer) readAuthorities(ctx context.Context) ([]byte, error) {
 	if a.clientCA != "" {
-		return os.ReadFile(a.clientCA)
+		return userfile.Read(ctx, a.clientCA, userfile.MaxPEM)
 	}
 	published, err := a.api.core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, authoritiesMap, metav1.GetOptions{})
 	return []byte(valueOf(published).Data[authoritiesKey]), err

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"context"
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,6 +14,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/userfile"
 )
 
 // The rate limit of each client, which is the kubelet's.
@@ -20,6 +23,8 @@ const (
 	clientQPS   = 50
 	clientBurst = 100
 )
+
+const maxKubeconfig = 64 * size.MiB
 
 // clients reach the API server. Each has its own rate limit,
 // so that no flood of callers or events delays the lease.
@@ -31,16 +36,18 @@ type clients struct {
 	access authorizationv1client.SubjectAccessReviewInterface
 }
 
-func connect(kubeconfig string) (*clients, error) {
+func connect(ctx context.Context, kubeconfig string) (*clients, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{Precedence: filepath.SplitList(kubeconfig)}
 	if len(rules.Precedence) == 1 {
 		rules.ExplicitPath = kubeconfig // which must exist
 	}
-	loaded, err := rules.Load()
-	var api *clients
-	if err == nil {
-		api, err = newClients(clientcmd.NewDefaultClientConfig(*loaded, nil))
-	}
+	api, err := userfile.Load(ctx, rules.Precedence, maxKubeconfig, func() (*clients, error) {
+		loaded, err := rules.Load()
+		if err != nil {
+			return nil, err
+		}
+		return newClients(clientcmd.NewDefaultClientConfig(*loaded, nil)) // it reads the files that the kubeconfig names
+	})
 	if err != nil {
 		return nil, fault.Invalid.Errorf("cannot use the kubeconfig %s: %w", kubeconfig, err)
 	}

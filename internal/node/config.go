@@ -4,6 +4,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/netip"
 	"os"
@@ -85,7 +86,7 @@ type config struct {
 	waitTimeout               time.Duration // for a guest to answer SSH
 }
 
-func (f *flags) config() (*config, error) {
+func (f *flags) config(ctx context.Context) (*config, error) {
 	c := &config{
 		kubeconfig: cmp.Or(f.kubeconfig, os.Getenv("KUBECONFIG")), stateDir: f.stateDir,
 		tlsCert: f.tlsCert, tlsKey: f.tlsKey, clientCA: f.clientCA, warmSources: trimmed(f.warmSources), plainHTTP: trimmed(f.plainHTTP),
@@ -93,7 +94,8 @@ func (f *flags) config() (*config, error) {
 	if c.kubeconfig == "" {
 		return nil, fault.Invalid.Errorf("name the cluster with --kubeconfig")
 	}
-	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, f.parseVMSettings, f.parseTimeout, f.findPrograms} {
+	parseVMSettings := func(c *config) error { return f.parseVMSettings(ctx, c) }
+	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, parseVMSettings, f.parseTimeout, f.findPrograms} {
 		if err := step(c); err != nil {
 			return nil, err
 		}
@@ -223,8 +225,8 @@ func (f *flags) network(name string) (offer offeredNetwork, err error) {
 	return offer, err
 }
 
-func (f *flags) parseVMSettings(c *config) error {
-	key, err := guest.ReadKey(f.sshKeyFile)
+func (f *flags) parseVMSettings(ctx context.Context, c *config) error {
+	key, err := guest.ReadKey(ctx, f.sshKeyFile)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func configOf(t *testing.T, line string) (*config, error) {
 	if err := set.Parse(strings.Fields("--kubeconfig x --listen 127.0.0.1 --name a --reserve-cpu 0 --reserve-memory 0 --cocoon-macos /bin/sh " + line)); err != nil {
 		t.Fatal(err)
 	}
-	return f.config()
+	return f.config(t.Context())
 }
 
 func TestABadFlagIsNamed(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/userfile"
 )
 
 // endpoint is where the API server comes for logs, exec and port-forward.
@@ -25,7 +26,7 @@ type endpoint struct {
 }
 
 func (n *node) openEndpoint(ctx context.Context, pods *pods) (*endpoint, error) {
-	certificate, err := n.certificate()
+	certificate, err := n.certificate(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -51,9 +52,9 @@ func (n *node) openEndpoint(ctx context.Context, pods *pods) (*endpoint, error) 
 	return &endpoint{listener, routes}, nil
 }
 
-func (n *node) certificate() (tls.Certificate, error) {
+func (n *node) certificate(ctx context.Context) (tls.Certificate, error) {
 	if n.tlsCert != "" {
-		certificate, err := tls.LoadX509KeyPair(n.tlsCert, n.tlsKey)
+		certificate, err := userfile.ReadKeyPair(ctx, n.tlsCert, n.tlsKey)
 		if err != nil {
 			err = fault.Invalid.Errorf("cannot use --tls-cert and --tls-key: %w", err)
 		}

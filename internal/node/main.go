@@ -59,7 +59,7 @@ func Root() *cobra.Command {
 		Version: version, SilenceErrors: true, SilenceUsage: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := flags.config()
+			config, err := flags.config(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -54,7 +54,7 @@ type node struct {
 
 // serve runs the node until ctx ends. The VMs go on.
 func serve(ctx context.Context, c *config) error {
-	api, err := connect(c.kubeconfig)
+	api, err := connect(ctx, c.kubeconfig)
 	if err != nil {
 		return err
 	}
