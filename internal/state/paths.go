@@ -85,5 +85,10 @@ const (
 // Path returns the absolute path of one of the VM's files.
 func (m Machine) Path(file MachineFile) string { return filepath.Join(string(m), string(file)) }
 
+// Logs returns the paths of the VM's logs. Each is capped, and begins anew at each start.
+func (m Machine) Logs() []string {
+	return []string{m.Path(QEMULog), m.Path(SerialLog), m.Path(EventLog)}
+}
+
 // MachineLock names the lock that every change to a VM holds.
 func MachineLock(name string) string { return "vm-" + name }

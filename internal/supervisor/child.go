@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 
+	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
@@ -64,7 +65,7 @@ func (c Child) spawn() (*QEMU, error) {
 	if err != nil {
 		return nil, err
 	}
-	log, err := openLog(c.Folder.Path(state.QEMULog))
+	log, err := logfile.Append(c.Folder.Path(state.QEMULog))
 	if err != nil {
 		return nil, err
 	}

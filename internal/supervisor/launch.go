@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
 )
@@ -50,7 +51,7 @@ func Launch(ctx context.Context, plan Plan, folder state.Machine, lock *state.Lo
 	if err != nil {
 		return err
 	}
-	log, err := openLog(folder.Path(state.EventLog))
+	log, err := logfile.Append(folder.Path(state.EventLog))
 	if err != nil {
 		return err
 	}
@@ -92,8 +93,4 @@ func awaitReport(ctx context.Context, reports *os.File, folder state.Machine) er
 		return r.Kind.Errorf("%s", r.Error)
 	}
 	return nil
-}
-
-func openLog(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }

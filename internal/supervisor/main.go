@@ -13,6 +13,7 @@ import (
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
@@ -61,6 +62,7 @@ func Main(ctx context.Context, dir state.Dir) error {
 	if s.watcher != nil {
 		s.tasks.Go(func() { s.watchNetwork(serving) })
 	}
+	s.tasks.Go(func() { logfile.Cap(serving, s.folder.Logs()...) })
 	ended := s.watchQEMU(serving)
 	stopServing()
 	s.tasks.Wait()

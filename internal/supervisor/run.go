@@ -57,6 +57,7 @@ const (
 	Reboot    Reason = "reboot"
 	Killed    Reason = "killed"
 	Crash     Reason = "crash"
+	Failed    Reason = "failed" // the start did not get the guest running
 	Suspended Reason = "suspended"
 	Unknown   Reason = "unknown"
 )

@@ -107,6 +107,7 @@ func TestAFailedStartLeavesTheVM(t *testing.T) {
 	h.OK("vm", "set", "mac", "--ssh-port", strconv.Itoa(port))
 	after := h.Inspect("mac")
 	after.FailedStart = nil
+	after.LastExit = nil
 	if !reflect.DeepEqual(after, before) {
 		t.Errorf("the VM is now %+v, and was %+v", after, before)
 	}

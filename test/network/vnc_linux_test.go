@@ -164,6 +164,7 @@ func TestATakenVNCPortFailsTheCommand(t *testing.T) {
 		t.Errorf("the failed start is %+v", failed)
 	}
 	after[0].FailedStart = nil
+	after[0].LastExit = before[0].LastExit
 	if !reflect.DeepEqual(after, before) {
 		t.Errorf("the VMs are now %+v, and were %+v", after, before)
 	}

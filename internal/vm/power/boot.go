@@ -21,10 +21,13 @@ import (
 
 // startQEMU boots or resumes a VM that is not running, and undoes that if it fails. The VM and its network stay.
 func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) {
-	if err := CheckPrograms(vm.HasLoader()); err != nil {
+	if err := Halt(ctx, vm, syscall.SIGKILL); err != nil { // clears what an earlier run left
 		return err
 	}
-	if err := Halt(ctx, vm, syscall.SIGKILL); err != nil { // clears what an earlier run left
+	for _, log := range vm.Folder.Logs() {
+		_ = os.Remove(log) // logs are of the latest start, also of one that fails
+	}
+	if err := CheckPrograms(vm.HasLoader()); err != nil {
 		return err
 	}
 	run, err := planRun(ctx, vm, o)
@@ -77,9 +80,6 @@ func planRun(ctx context.Context, vm *store.Locked, o spec.Start) (supervisor.Ru
 }
 
 func planSupervisor(ctx context.Context, vm *store.Locked, run supervisor.Run, vnc *spec.VNC) (supervisor.Plan, error) {
-	for _, log := range []state.MachineFile{state.QEMULog, state.SerialLog, state.EventLog} {
-		_ = os.Remove(vm.Folder.Path(log)) // logs are of the latest start
-	}
 	machine, err := describeMachine(ctx, vm, vm.Folder, run.Boot, run.Net)
 	if err != nil {
 		return supervisor.Plan{}, err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
@@ -51,6 +52,9 @@ func Reconcile(ctx context.Context, vm *store.Locked) error {
 	}
 	if vm.Saved != nil {
 		return Halt(ctx, vm, syscall.SIGKILL)
+	}
+	if !run.Supervisor.Alive() {
+		_ = logfile.Cut(vm.Folder.Logs()...) // it is the supervisor's job, and no reason to fail the caller's
 	}
 	err := access.WithMonitor(ctx, vm.Store, vm.Name, func(monitor *qemu.Monitor) error {
 		status, err := monitor.Status(ctx)

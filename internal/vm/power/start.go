@@ -57,11 +57,21 @@ func StartLocked(ctx context.Context, vm *store.Locked, o spec.Start) (Started, 
 	if err != nil {
 		if !cancelled(ctx) {
 			vm.RecordFailedStart(err)
+			recordFailedRun(vm, err)
 		}
 		return Started{}, err
 	}
 	started.Status = status.Describe(vm.Store, vm.Record)
 	return started, nil
+}
+
+// recordFailedRun makes a start's failure the VM's last exit, which would otherwise be that of an earlier run.
+// A VM that still runs, or is still suspended, has not ended.
+func recordFailedRun(vm *store.Locked, failure error) {
+	run := vm.Store.Run(vm.Name)
+	if vm.Saved == nil && !run.QEMU.Alive() && !run.Supervisor.Alive() {
+		vm.RecordExit(supervisor.Ended(supervisor.Failed, failure.Error()))
+	}
 }
 
 // cancelled reports whether the caller gave up, which is no failure of the VM.

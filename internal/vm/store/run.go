@@ -1,9 +1,11 @@
 package store
 
 import (
+	"fmt"
 	"log/slog"
 	"time"
 
+	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/spec"
@@ -52,6 +54,10 @@ func (vm *Locked) RecordFailedStart(failure error) {
 	file := failedStartFile{Version: failedStartVersion, FailedStart: spec.FailedStart{Reason: failure.Error(), At: time.Now().UTC()}}
 	if err := state.WriteRecord(vm.Store.Dir, vm.Folder.Path(state.FailedStart), file); err != nil {
 		slog.Debug("cannot record why the start failed: " + err.Error())
+	}
+	if log, err := logfile.Append(vm.Folder.Path(state.EventLog)); err == nil {
+		fmt.Fprintf(log, "%s the start failed: %s\n", file.At.Format(time.RFC3339), file.Reason)
+		_ = log.Close()
 	}
 }
 
