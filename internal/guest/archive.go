@@ -83,6 +83,9 @@ func (c *checker) check(ctx context.Context, entry *tar.Header) (bool, error) {
 		entry.Typeflag = tar.TypeReg
 	case tar.TypeLink:
 		entry.Linkname, err = c.localName(entry.Linkname)
+		if entry.Linkname == entry.Name { // GNU tar writes this for a file that it was given twice
+			return false, nil
+		}
 		if c.links[entry.Linkname] {
 			c.links[entry.Name] = true
 		}
@@ -124,6 +127,21 @@ func (c *checker) localName(name string) (string, error) {
 	return name, nil
 }
 
+func damagedArchive(cause error) error {
+	return fault.Invalid.Errorf("the tar archive is damaged or cut short (%w)", cause)
+}
+
+// entryContent blames the archive for an entry that cannot be read to its end.
+type entryContent struct{ archive *tar.Reader }
+
+func (c entryContent) Read(p []byte) (int, error) {
+	n, err := c.archive.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = damagedArchive(err)
+	}
+	return n, err
+}
+
 // archiveTree reads a tar stream of a folder's contents.
 func archiveTree(ctx context.Context, from io.Reader) tree {
 	return func(visit visitor) error {
@@ -134,8 +152,11 @@ func archiveTree(ctx context.Context, from io.Reader) tree {
 			if errors.Is(err, io.EOF) {
 				return nil
 			}
+			if err != nil && entries.count == 0 {
+				return fault.Invalid.Errorf("the stream is not a tar archive, or is damaged or cut short (%w)", err)
+			}
 			if err != nil {
-				return fault.Invalid.Errorf("the tar archive is damaged or cut short (%w)", err)
+				return damagedArchive(err)
 			}
 			copied, err := entries.check(ctx, entry)
 			if err != nil {
@@ -144,7 +165,7 @@ func archiveTree(ctx context.Context, from io.Reader) tree {
 			if !copied {
 				continue
 			}
-			if err := visit(entry, archive); err != nil {
+			if err := visit(entry, entryContent{archive}); err != nil {
 				return err
 			}
 		}

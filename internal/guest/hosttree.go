@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 
@@ -68,9 +69,10 @@ type SourceInfo struct {
 func StatSource(ctx context.Context, top string) (SourceInfo, error) {
 	var found SourceInfo
 	names := foldedNames{}
+	links := hardLinks{}
 	err := walkHost(ctx, top, func(name, _ string, info fs.FileInfo) error {
 		found.Folder = found.Folder || info.IsDir()
-		if info.Mode().IsRegular() {
+		if info.Mode().IsRegular() && links.firstName(name, info) == name {
 			found.Bytes += info.Size()
 		}
 		return names.add(name)
@@ -80,6 +82,7 @@ func StatSource(ctx context.Context, top string) (SourceInfo, error) {
 
 func hostTree(ctx context.Context, top string) tree {
 	return func(visit visitor) error {
+		links := hardLinks{}
 		return walkHost(ctx, top, func(name, file string, info fs.FileInfo) (err error) {
 			entry := &tar.Header{Name: name, Mode: modeBits(info.Mode()), ModTime: info.ModTime()}
 			switch info.Mode().Type() {
@@ -93,6 +96,11 @@ func hostTree(ctx context.Context, top string) tree {
 				}
 				return visit(entry, nil)
 			case 0:
+				if first := links.firstName(name, info); first != name {
+					entry.Typeflag = tar.TypeLink
+					entry.Linkname = first
+					return visit(entry, nil)
+				}
 				content, err := os.Open(file)
 				if err != nil {
 					return err
@@ -106,6 +114,24 @@ func hostTree(ctx context.Context, top string) tree {
 			return nil
 		})
 	}
+}
+
+// hardLinks holds the first name that a walk has met of each file with several.
+type hardLinks map[fileID]string
+
+type fileID struct{ device, inode uint64 }
+
+// firstName returns name, unless the file was met before under another.
+func (h hardLinks) firstName(name string, info fs.FileInfo) string {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || stat.Nlink < 2 {
+		return name
+	}
+	id := fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is narrower on macOS
+	if _, met := h[id]; !met {
+		h[id] = name
+	}
+	return h[id]
 }
 
 func modeBits(mode fs.FileMode) int64 {

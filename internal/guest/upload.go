@@ -75,16 +75,30 @@ func (c *Client) Upload(ctx context.Context, job Copy) error {
 }
 
 // UploadArchive unpacks a tar stream into a folder of the guest, which is made if need be.
+// The stream may be compressed with gzip or bzip2.
 func (c *Client) UploadArchive(ctx context.Context, archive io.Reader, folder string) error {
-	names := foldedNames{}
-	return c.send(ctx, func(visit visitor) error {
-		return archiveTree(ctx, archive)(func(entry *tar.Header, content io.Reader) error {
+	return c.send(ctx, streamTree(ctx, archive), placement{pathArgument(folder), "."}, true)
+}
+
+// streamTree reads a user's tar stream, and fails unless it is whole and macOS can tell its names apart.
+func streamTree(ctx context.Context, from io.Reader) tree {
+	return func(visit visitor) error {
+		stream, err := openTarStream(from)
+		if err != nil {
+			return err
+		}
+		names := foldedNames{}
+		err = archiveTree(ctx, stream)(func(entry *tar.Header, content io.Reader) error {
 			if err := names.add(entry.Name); err != nil {
 				return err
 			}
 			return visit(entry, content)
 		})
-	}, placement{pathArgument(folder), "."}, true)
+		if err != nil {
+			return err
+		}
+		return stream.finish()
+	}
 }
 
 func (c *Client) send(ctx context.Context, source tree, to placement, makeFolder bool) error {
