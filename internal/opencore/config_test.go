@@ -77,7 +77,7 @@ func TestBadConfig(t *testing.T) {
 		"<plist><array/></plist>":                "not a property list",
 		"<plist><dict>\n</array></plist>":        "line 2: </array>",
 		"<plist><dict><key/></dict></plist>":     "alternate",
-		"<plist><dict/></plist></plist>":         "out of place",
+		"</plist><plist><dict/></plist>":         "out of place",
 		strings.Repeat("<array>", 100_000):       "nested",
 		strings.Repeat(" ", int(maxPlistSize)+1): "over 4MiB",
 	} {

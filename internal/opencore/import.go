@@ -30,10 +30,18 @@ type cacheEntry struct {
 	Loader  Loader `json:"loader"`
 }
 
+// CheckPath refuses a URL in place of one VM's loader.
+func CheckPath(path string) error {
+	if download.IsURL(path) {
+		return fault.Invalid.Errorf("%s takes a file or a folder; to use a URL, run %s", opencoreField, vocab.InstallLoader.With(fromField, "URL"))
+	}
+	return nil
+}
+
 // importPath stores the loader at path, unless that was done since path last changed.
 func (s *Store) importPath(ctx context.Context, lease *state.Lease, path string) (Loader, error) {
-	if download.IsURL(path) {
-		return "", fault.Invalid.Errorf("%s takes a file or a folder; to use a URL, run %s", opencoreField, vocab.InstallLoader.With(fromField, "URL"))
+	if err := CheckPath(path); err != nil {
+		return "", err
 	}
 	key, err := fingerprint(ctx, path)
 	if err != nil {

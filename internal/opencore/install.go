@@ -93,7 +93,11 @@ func (s *Store) Install(ctx context.Context, from, sha256 string, report progres
 		return "", err
 	}
 	defer lock.Unlock()
-	return s.install(ctx, lease, wanted, report)
+	l, err := s.install(ctx, lease, wanted, report)
+	if err == nil {
+		s.warnOfFlaws(ctx, l)
+	}
+	return l, err
 }
 
 func (s *Store) install(ctx context.Context, lease *state.Lease, r release, report progress.Func) (Loader, error) {

@@ -52,11 +52,15 @@ func (b Boot) setPicker(config *node) {
 // OpenCore shows a hidden picker when it finds no system, and logs nothing. Without one it reports the failure.
 func disableToolEntries(config *node) {
 	for _, driver := range config.get("UEFI", "Drivers").children {
-		switch strings.ToLower(driver.get("Path").text) {
-		case "resetnvramentry.efi", "togglesipentry.efi":
+		if addsOnlyATool(driver) {
 			driver.set("Enabled", boolean(false))
 		}
 	}
+}
+
+func addsOnlyATool(driver *node) bool {
+	name := strings.ToLower(driver.get("Path").text)
+	return name == "resetnvramentry.efi" || name == "togglesipentry.efi"
 }
 
 // setInstallLanguage spares Recovery its language chooser, unless the loader names a language

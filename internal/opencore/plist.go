@@ -44,10 +44,12 @@ func parsePlist(data []byte) (*node, error) {
 	if bytes.HasPrefix(data, []byte("bplist")) {
 		return nil, errors.New("it is binary, which OpenCore cannot read; convert it with plutil -convert xml1")
 	}
+	if isLFSPointer(data) {
+		return nil, errors.New("it " + lfsPointer)
+	}
 	p := plistParser{source: strings.ToValidUTF8(plaintext.Lines(data), "?")}
-	p.decoder = xml.NewDecoder(strings.NewReader(p.source))
-	p.decoder.Strict = false // like OpenCore, accept a bare &
-	p.decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
+	p.decoder = xml.NewDecoder(bytes.NewReader(markup(p.source)))
+	p.decoder.Strict = false
 	document := &node{tag: "plist"}
 	if err := p.fill(document, 0); !errors.Is(err, io.EOF) {
 		return nil, err
@@ -56,6 +58,37 @@ func parsePlist(data []byte) (*node, error) {
 		return nil, errors.New("it is not a property list that holds a dictionary")
 	}
 	return document.children[0].children[0], nil
+}
+
+// markup blanks what OpenCore passes over and an XML parser may refuse: comments, declarations, control
+// characters and ampersands. Offsets and lines stay the same, so a value's text still comes from the source.
+func markup(source string) []byte {
+	text := []byte(source)
+	for _, skipped := range []struct{ open, close string }{{"<!--", "-->"}, {"<?", ">"}} {
+		for rest := text; ; {
+			start := bytes.Index(rest, []byte(skipped.open))
+			if start < 0 {
+				break
+			}
+			_, after, closed := bytes.Cut(rest[start+len(skipped.open):], []byte(skipped.close))
+			if !closed {
+				break
+			}
+			blank(rest[start:len(rest)-len(after)], func(byte) bool { return true })
+			rest = after
+		}
+	}
+	blank(text, func(b byte) bool { return b < ' ' || b == '&' })
+	return text
+}
+
+// blank turns the bytes that match into spaces, except for line ends.
+func blank(text []byte, matches func(byte) bool) {
+	for i, b := range text {
+		if b != '\n' && matches(b) {
+			text[i] = ' '
+		}
+	}
 }
 
 type plistParser struct {
@@ -85,6 +118,9 @@ func (p plistParser) fill(n *node, depth int) error {
 				return err
 			}
 			n.children = append(n.children, child)
+			if depth == 0 { // OpenCore ignores what follows the top element
+				return io.EOF
+			}
 		case xml.EndElement:
 			if token.Name.Local != n.tag || depth == 0 {
 				return p.errorf("</%s> is out of place", token.Name.Local)

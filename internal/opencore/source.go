@@ -44,6 +44,8 @@ func collectFile(c *collector, path, scratch string) error {
 	switch {
 	case bytes.HasPrefix(head, []byte(layer.Magic)):
 		return collectQcow2(c, file, info.Size(), scratch)
+	case isLFSPointer(head):
+		return errors.New("it " + lfsPointer)
 	case (isZip || isISO) && info.Size() > maxSourceSize:
 		return errHuge
 	case isZip:

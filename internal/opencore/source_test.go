@@ -82,7 +82,7 @@ func TestBadLoadersAreRefusedAndLeaveNothing(t *testing.T) {
 		"empty file":     {func(t *testing.T) string { return save(t, nil) }, "not an ISO"},
 		"web page":       {func(t *testing.T) string { return save(t, bytes.Repeat([]byte("<html>"), 9000)) }, "not an ISO"},
 		"URL":            {func(*testing.T) string { return "http://127.0.0.1:1/x.iso" }, vocab.InstallLoader.With(fromField, "URL").String()},
-		"no config":      {func(t *testing.T) string { return efi.without("EFI/" + configFile).folder(t) }, "no EFI folder"},
+		"no config":      {func(t *testing.T) string { return efi.without("EFI/" + configFile).folder(t) }, "no EFI/OC/config.plist"},
 		"no boot file":   {func(t *testing.T) string { return efi.without("EFI/" + bootFile).folder(t) }, "missing or empty"},
 		"two loaders":    {func(t *testing.T) string { return efi.under("a/").with(efi.under("b/")).zip(t) }, "2 loaders"},
 		"bad config":     {zipWith("EFI/"+configFile, "<plist><dict>"), "ends inside <dict>"},

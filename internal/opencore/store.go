@@ -64,10 +64,17 @@ func (s *Store) keep(lease *state.Lease, l Loader) (bool, error) {
 // Resolve returns the loader in an EFI folder, an ISO, a zip, or a raw or qcow2 disk, kept by
 // the lease. An empty path means the installed loader, which is downloaded on first use.
 func (s *Store) Resolve(ctx context.Context, lease *state.Lease, path string, report progress.Func) (Loader, error) {
+	var l Loader
+	var err error
 	if path == "" {
-		return s.resolveInstalled(ctx, lease, report)
+		l, err = s.resolveInstalled(ctx, lease, report)
+	} else {
+		l, err = s.importPath(ctx, lease, path)
 	}
-	return s.importPath(ctx, lease, path)
+	if err == nil {
+		s.warnOfFlaws(ctx, l)
+	}
+	return l, err
 }
 
 // add stores a tree, kept by the lease. It appears whole or not at all.

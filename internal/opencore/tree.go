@@ -42,16 +42,40 @@ func (c *collector) roots() (roots []string) {
 	return roots
 }
 
+// whyNoRoot names the file that the likeliest folder lacks.
+func (c *collector) whyNoRoot() error {
+	names := slices.Sorted(maps.Keys(c.files))
+	find := func(wanted string) (root string, found bool) {
+		for _, name := range slices.Backward(names) { // X64 before IA32, and RELEASE before DEBUG
+			if strings.HasSuffix(strings.ToLower("/"+name), strings.ToLower("/"+wanted)) {
+				return name[:max(0, len(name)-len(wanted))], true
+			}
+		}
+		return "", false
+	}
+	if root, found := find(mainFile); found {
+		for _, name := range names {
+			file := strings.ToLower(path.Base(name))
+			looksLikeConfig := strings.HasPrefix(file, "config") || strings.HasPrefix(file, "sample")
+			if looksLikeConfig && strings.EqualFold(path.Dir(name), root+"OC") {
+				return fmt.Errorf("it has no %s; if %s is the configuration, rename it", root+configFile, name)
+			}
+		}
+		return fmt.Errorf("it has no %s; OpenCore's own release has none, so make one from its Docs/Sample.plist", root+configFile)
+	}
+	if root, found := find(configFile); found {
+		return fmt.Errorf("it has no %s", root+mainFile)
+	}
+	return errors.New("it has no EFI folder with " + mainFile + " and " + configFile)
+}
+
 // chooseRoot prefers a release build to a debug build, and does not guess further.
 func chooseRoot(roots []string) (string, error) {
 	release := slices.DeleteFunc(slices.Clone(roots), func(root string) bool { return strings.Contains(strings.ToLower(root), "debug") })
 	if len(release) > 0 {
 		roots = release
 	}
-	switch len(roots) {
-	case 0:
-		return "", errors.New("it has no EFI folder with " + mainFile + " and " + configFile)
-	case 1:
+	if len(roots) == 1 {
 		return roots[0], nil
 	}
 	return "", fmt.Errorf("it has %d loaders, such as %q and %q; unpack it and name one of them", len(roots), roots[0], roots[1])
@@ -59,7 +83,11 @@ func chooseRoot(roots []string) (string, error) {
 
 // tree picks the loader out of what was collected, and checks that it can boot from FAT.
 func (c *collector) tree() (tree, error) {
-	root, err := chooseRoot(c.roots())
+	roots := c.roots()
+	if len(roots) == 0 {
+		return nil, c.whyNoRoot()
+	}
+	root, err := chooseRoot(roots)
 	if err != nil {
 		return nil, err
 	}
@@ -81,14 +109,24 @@ func (c *collector) tree() (tree, error) {
 
 // prepare checks the files that a boot needs, and adjusts the tree for a config.plist that changes at each start.
 func (t tree) prepare() error {
-	if len(t[bootFile]) == 0 || len(t[mainFile]) == 0 {
-		return errors.New("its " + bootFile + " or " + mainFile + " is missing or empty")
+	open := t.opener()
+	if _, is32Bit := open("BOOT/BOOTIA32.efi"); is32Bit && len(t[bootFile]) == 0 {
+		return errors.New("it has BOOT/BOOTIA32.efi but no " + bootFile + ", so it is 32-bit; take OpenCore's X64 folder")
+	}
+	for _, name := range []string{bootFile, mainFile} {
+		if len(t[name]) == 0 {
+			return errors.New("its " + name + " is missing or empty")
+		}
 	}
 	if _, signed := t["OC/vault.sig"]; signed {
 		return errors.New("its vault is signed, so config.plist cannot take a VM's identity; use a build without a vault")
 	}
-	if _, err := parsePlist(t[configFile]); err != nil {
+	config, err := parsePlist(t[configFile])
+	if err != nil {
 		return fmt.Errorf("its %s cannot be read: %w", configFile, err)
+	}
+	if err := refuseFatalFlaws(config, open); err != nil {
+		return err
 	}
 	delete(t, "OC/vault.plist")
 	// Without these, and with no picker, OpenCore can choose itself and hang.

@@ -67,12 +67,11 @@ func TestRealOpenCoreHalts(t *testing.T) {
 	if len(configs) != 1 {
 		t.Fatalf("the installed loaders are %q", configs)
 	}
-	broken := t.TempDir()
-	harness.Check(t, os.CopyFS(broken, os.DirFS(filepath.Dir(filepath.Dir(configs[0])))))
-	harness.Check(t, os.Remove(filepath.Join(broken, "OC", "Drivers", "OpenRuntime.efi")))
+	// The stored loader is changed, since a source like this would be refused.
+	harness.Check(t, os.Remove(filepath.Join(filepath.Dir(configs[0]), "Drivers", "OpenRuntime.efi")))
 	config := harness.Must[[]byte](t)(os.ReadFile(configs[0]))
 	config = regexp.MustCompile(`(<key>Target</key>\s*<integer>)\d+`).ReplaceAll(config, []byte("${1}3"))
-	harness.Check(t, os.WriteFile(filepath.Join(broken, "OC", "config.plist"), config, 0o644))
+	harness.Check(t, os.WriteFile(configs[0], config, 0o644))
 
-	h.Says(1, "OpenCore halted: OC: Driver OpenRuntime.efi at ", runAndWait(harness.SilentDisk(t), "--opencore", broken)...)
+	h.Says(1, "OpenCore halted: OC: Driver OpenRuntime.efi at ", runAndWait(harness.SilentDisk(t))...)
 }

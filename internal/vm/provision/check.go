@@ -7,6 +7,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -20,6 +21,9 @@ const (
 
 // checkResources checks, as far as it can without an image or media, what a change would make for the VM of r.
 func checkResources(r store.Record, change spec.Change) error {
+	if err := opencore.CheckPath(change.HostPath(spec.OpenCore)); err != nil {
+		return err
+	}
 	for _, setting := range []spec.Setting{spec.OpenCore, spec.Installer, spec.OVMFCode, spec.OVMFVars} {
 		if err := checkExists(setting, change.HostPath(setting)); err != nil {
 			return err
