@@ -27,6 +27,30 @@ func TestEnvFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestEnvFileValuesArriveWholeOrAreRefusedByLine(t *testing.T) {
+	for text, want := range map[string][]string{
+		"A = b c":                 {"A=b c"},
+		"export\tA\t=\tb":         {"A=b"},
+		"A= b ":                   {"A= b "},
+		"A=\"b\nC=\"d\"":          {`A="b`, `C="d"`},
+		"A='b' # it's\nC=it's":    {"A='b' # it's", "C=it's"},
+		"A=\"C:\\\"\nB=C:\\\nC=d": {`A="C:\"`, `B=C:\`, "C=d"},
+	} {
+		if got, err := readEnvFile(strings.NewReader(text)); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q gave %q and %v", text, got, err)
+		}
+	}
+	for _, value := range []string{
+		"\"hidden\nB=c\"", "'hidden\nmore\nYQ=='", " \"hidden\n\n# more\"", "\"hidden \\\"a\\\"\nB=c\"", "\"\nhidden\n\"",
+		"`hidden\nB=c`", "hidden\\\nmore", "hidden \\\n  B=c",
+	} {
+		_, err := readEnvFile(strings.NewReader("FIRST=1\nA=" + value + "\n"))
+		if fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), "value on line 2") || strings.Contains(err.Error(), "hidden") {
+			t.Errorf("%q gave %v", value, err)
+		}
+	}
+}
+
 func FuzzReadEnvFile(f *testing.F) {
 	f.Add("\ufeffA=1\r\nexport B\n#c")
 	f.Fuzz(func(t *testing.T, text string) {
