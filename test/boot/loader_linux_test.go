@@ -59,6 +59,7 @@ func TestAVMKeepsItsLoader(t *testing.T) {
 	h := harness.New(t).WithHaltingFirmware().With("COCOON_MACOS_OPENCORE=")
 	h.Says(3, "does not exist", "firmware", "install", "--from", filepath.Join(t.TempDir(), "gone.iso"))
 	h.Says(2, "no EFI folder", "firmware", "install", "--from", t.TempDir())
+	h.Says(2, "firmware install --from URL", harness.Small("create", "mac", harness.BlankDisk(t), "--opencore", "http://127.0.0.1:1/a.iso")...)
 	source := harness.MockLoader(t, "first")
 	first := h.OK("firmware", "install", "--from", source)
 	if check := doctor(h)["opencore"]; check.Status != host.OK || check.Detail != source {

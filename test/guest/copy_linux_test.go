@@ -19,7 +19,8 @@ import (
 )
 
 // listTree is a line of shell that gives the same list on the host and in the guest.
-const listTree = `find . -exec stat -c '%n %A %Y' {} + | LC_ALL=C sort; find . -type l -exec readlink {} \; | LC_ALL=C sort; find . -type f -exec md5sum {} + | LC_ALL=C sort`
+const listTree = `find . -exec stat -c '%n %A %Y' {} + | LC_ALL=C sort; find . -type l -exec readlink {} \; | LC_ALL=C sort; find . -type f -exec md5sum {} + | LC_ALL=C sort
+	find . -type f -exec stat -c '%n has %h names' {} + | LC_ALL=C sort`
 
 func listOnHost(t *testing.T, folder string) string {
 	return harness.Tool(t, "sh", "-c", `cd "$0"; `+listTree, folder)
@@ -36,6 +37,7 @@ func aBundleSurvives(t *testing.T, h *harness.Host) {
 	writeFile(t, app+"/.hidden", "dot", 0o666)
 	harness.Check(t, errors.Join(
 		os.Symlink("A", framework+"/Versions/Current"), os.Symlink("Versions/Current/Kit", framework+"/Kit"),
+		os.Link(framework+"/Versions/A/Kit", app+"/Contents/MacOS/twin"),
 		os.Symlink("/nowhere", app+"/dangling"), os.Mkdir(app+"/empty", 0o750), os.Chmod(framework+"/Versions/A", 0o555),
 	))
 	harness.Tool(t, "find", app, "-exec", "touch", "-h", "-d", "2020-02-02 02:02:02", "{}", "+")
@@ -94,6 +96,10 @@ func copiesGoWhereCpPutsThem(t *testing.T, h *harness.Host) {
 	expect(t, "a tar stream", runWithInput(h, archive, "vm", "cp", "-", mac+":made/here"), harness.Result{})
 	h.OK("vm", "cp", mac+":made/here/old", home+"/single")
 	expect(t, "its file", readFile(t, home+"/single"), "new")
+
+	harness.Tool(t, "tar", "-czf", home+"/single.tgz", "-C", home, "single")
+	expect(t, "a gzip stream", runWithInput(h, readFile(t, home+"/single.tgz"), "vm", "cp", "-", mac+":made"), harness.Result{})
+	expect(t, "its file", h.Shell(mac, "cat made/single"), "new")
 
 	h.Says(3, "does not exist in the guest", "vm", "cp", mac+":missing", home)
 	h.Says(3, "does not exist on the host", "vm", "cp", home+"/missing", mac+":")
