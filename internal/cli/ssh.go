@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -58,7 +59,10 @@ func (a *app) sshProxyCommand() *cobra.Command {
 			}
 			defer conn.Close()
 			// Either side's end is the session's, and so is the SIGHUP with which ssh ends its proxy.
-			ctx, ended := context.WithCancel(ctx)
+			ctx, ended, err := e.UntilEnded(ctx, args[0])
+			if err != nil {
+				return err
+			}
 			relay := func(to io.Writer, from io.Reader) {
 				defer ended()
 				_, _ = io.Copy(to, from)
@@ -66,6 +70,9 @@ func (a *app) sshProxyCommand() *cobra.Command {
 			go relay(conn, os.Stdin)
 			go relay(a.stdout, conn)
 			<-ctx.Done()
+			if cause := context.Cause(ctx); errors.Is(cause, access.ErrEnded) {
+				return cause
+			}
 			return nil
 		}),
 	}

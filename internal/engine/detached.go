@@ -8,8 +8,8 @@ import (
 	"cocoon-macos/internal/process"
 )
 
-// Detach starts a command that outlives this process. It calls record before the command can run.
-func (e *Engine) Detach(command job.Detached, record func(runner process.ID)) error {
+// Detach starts a command that outlives this process. It calls record before the command can run, and runs nothing if that fails.
+func (e *Engine) Detach(command job.Detached, record func(runner process.ID) error) error {
 	return job.Detach(e.store, command, record)
 }
 

@@ -60,6 +60,7 @@ func Open(config Config) (*Engine, error) {
 		return nil, err
 	}
 	s.Executable = cmp.Or(config.Executable, s.Executable)
+	s.DefaultPassword, _ = spec.SSHPassword.In(config.Defaults.Settings)
 	return &Engine{store: s, defaults: config.Defaults, hostFiles: config.HostFiles}, nil
 }
 
@@ -83,11 +84,11 @@ func (e *Engine) checkHostFiles(change spec.Change) error {
 	return nil
 }
 
-// login completes the parts of a login that a request gave. What is still empty is the VM's own.
+// login gives the default user to a login that names none. What is still empty is the VM's own.
+// The default password is the store's, since it must not hide the VM's own.
 func (d Defaults) login(given guest.Login) guest.Login {
 	user, _ := spec.SSHUser.In(d.Settings)
-	password, _ := spec.SSHPassword.In(d.Settings)
-	return given.Or(guest.Login{User: user, Password: password})
+	return given.Or(guest.Login{User: user})
 }
 
 func (d Defaults) vnc(given *spec.VNC) *spec.VNC {

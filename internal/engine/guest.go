@@ -67,6 +67,11 @@ func (e *Engine) DialPort(ctx context.Context, name string, port uint16) (net.Co
 	return access.DialPort(ctx, e.store, name, port)
 }
 
+// UntilEnded returns a context that ends when a running VM does. Its cause is then an access.ErrEnded.
+func (e *Engine) UntilEnded(ctx context.Context, name string) (context.Context, context.CancelFunc, error) {
+	return access.UntilEnded(ctx, e.store, name)
+}
+
 // DialScreen returns a VNC connection to a running VM.
 func (e *Engine) DialScreen(ctx context.Context, name string) (net.Conn, error) {
 	return access.DialScreen(ctx, e.store, name)

@@ -42,14 +42,18 @@ type Target struct {
 	// crowd sshd as it starts, and OpenSSH 9.8 and later then blocks their source address. It may be nil.
 	Probe func(context.Context) (net.Conn, error)
 
+	// AwaitEnd lets every connection end with its VM, and say why. It may be nil.
+	AwaitEnd AwaitEnd
+
 	resumed bool
 }
 
 // Client is one SSH connection to a guest. Its methods may be called concurrently,
 // but sshd allows few channels on a connection: give each task a client of its own.
 type Client struct {
-	conn  ssh.Conn
-	login Login
+	conn     ssh.Conn
+	login    Login
+	awaitEnd AwaitEnd
 }
 
 // Connect makes one attempt to log in.
@@ -111,14 +115,21 @@ func interruptible(ctx context.Context, conn io.Closer, step func() error) error
 func (t Target) logIn(ctx context.Context, conn net.Conn) (*Client, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout, errors.New("the guest stalled during the SSH login"))
 	defer cancel()
-	client := &Client{login: t.Login}
+	stopWatching := t.AwaitEnd.closeAtEnd(conn)
+	client := &Client{login: t.Login, awaitEnd: t.AwaitEnd}
 	err := interruptible(ctx, conn, func() (err error) {
-		client.conn, err = t.handshake(conn)
+		// The last password to be sent is the one that worked, so sudo gets it first.
+		client.conn, err = t.handshake(conn, func(password string) { client.login = t.Login.preferring(password) })
 		return err
 	})
 	if err != nil {
+		stopWatching()
 		return nil, err
 	}
+	go func() {
+		_ = client.conn.Wait()
+		stopWatching()
+	}()
 	go keepAlive(client.conn)
 	return client, nil
 }
@@ -141,8 +152,8 @@ func keepAlive(conn ssh.Conn) {
 	}
 }
 
-func (t Target) handshake(conn net.Conn) (ssh.Conn, error) {
-	methods, err := t.Login.methods()
+func (t Target) handshake(conn net.Conn, sent func(password string)) (ssh.Conn, error) {
+	methods, err := t.Login.methods(sent)
 	if err != nil {
 		return nil, err
 	}
@@ -178,6 +189,9 @@ func (t Target) explain(err error) error {
 		return errors.Unwrap(err)
 	case strings.Contains(text, "unable to authenticate"), strings.Contains(text, "authentication failures"),
 		strings.Contains(text, "unexpected message type 51"): // a refusal before any prompt
+		if problem := t.Login.certificateProblem(); problem != "" {
+			return vocab.Errorf("%w as %q (%s); check %s, %s and %s", ErrRefused, t.Login.User, problem, userField, passwordField, keyField)
+		}
 		return vocab.Errorf("%w as %q; check %s, %s and %s", ErrRefused, t.Login.User, userField, passwordField, keyField)
 	}
 	return fmt.Errorf("the guest broke off the SSH login (%w)", err)

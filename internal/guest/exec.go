@@ -62,15 +62,19 @@ func (c *Client) execute(ctx context.Context, cmd Command, start func(*session) 
 	case <-finished:
 		close(released)
 		if s.ctx.Err() == nil {
-			return code, err
+			return code, c.awaitEnd.explain(ctx, err)
 		}
+		return 0, context.Cause(s.ctx)
 	case <-s.ctx.Done():
-		c.terminate(context.WithoutCancel(ctx), s.processGroups(), cmd.Sudo)
+		cause := s.whyGivenUp()
+		// A sudo that hangs has started nothing as root, and a second one would hang too.
+		asRoot := cmd.Sudo && s.step.Load() == nil
+		c.terminate(context.WithoutCancel(ctx), s.processGroups(), asRoot)
 		close(released)
 		select {
 		case <-finished:
 		case <-time.After(time.Second): // a frozen guest, or a writer that nobody reads
 		}
+		return 0, cause
 	}
-	return 0, context.Cause(s.ctx)
 }

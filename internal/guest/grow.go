@@ -7,7 +7,12 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
+
+	"cocoon-macos/internal/wait"
 )
+
+const diskInfoTimeout = 2 * time.Minute
 
 // sameSize is the error code with which diskutil refuses to resize a container that already fills its disk.
 const sameSize = "-69743"
@@ -18,8 +23,12 @@ var physicalStore = regexp.MustCompile(`(?m)^\s*APFS Physical Store:\s+((disk\d+
 // GrowSystemVolume makes the APFS container of the guest's system volume fill its disk.
 // It reports whether there was room to grow into.
 func (c *Client) GrowSystemVolume(ctx context.Context) (grew bool, err error) {
+	defer noticeIfSlow(ctx, "grow its system volume, which can take minutes")()
 	var info bytes.Buffer
-	if err := c.runTask(ctx, task{script: "exec diskutil info /", stdout: &info}); err != nil {
+	err = wait.Within(ctx, diskInfoTimeout, "diskutil did not answer", func(ctx context.Context) error {
+		return c.runTask(ctx, task{script: "exec diskutil info /", stdout: &info})
+	})
+	if err != nil {
 		return false, fmt.Errorf("cannot find the guest's system disk: %w", err)
 	}
 	partition, disk, err := systemPartition(info.String())

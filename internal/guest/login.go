@@ -4,16 +4,12 @@ package guest
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"strings"
 	"unicode"
 
 	"golang.org/x/crypto/ssh"
 
 	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/plaintext"
-	"cocoon-macos/internal/userfile"
 	"cocoon-macos/internal/vocab"
 )
 
@@ -28,7 +24,9 @@ const (
 type Login struct {
 	User     string
 	Password string
-	Key      []byte // a private key in PEM form, tried before the password
+	Key      []byte // a private key in PEM form and then any certificate for it, tried before the password
+
+	SecondPassword string // tried if Password is refused; none if empty
 }
 
 // Or returns the login with its empty parts taken from other.
@@ -43,73 +41,77 @@ func (l Login) Or(other Login) Login {
 
 // Check reports whether the login can be tried at all.
 func (l Login) Check() error {
-	_, err := l.methods()
+	_, err := l.methods(func(string) {})
 	return err
 }
 
-func (l Login) methods() ([]ssh.AuthMethod, error) {
+// passwords returns the passwords in the order in which they are tried.
+func (l Login) passwords() []string {
+	if l.SecondPassword == "" || l.SecondPassword == l.Password {
+		return []string{l.Password}
+	}
+	return []string{l.Password, l.SecondPassword}
+}
+
+// preferring returns the login with one of its passwords as the first.
+func (l Login) preferring(password string) Login {
+	if password != "" && password == l.SecondPassword {
+		l.Password, l.SecondPassword = l.SecondPassword, l.Password
+	}
+	return l
+}
+
+// methods returns the ways to log in. They call sent with each password that they send.
+// All go over one connection, since OpenSSH 9.8 and later blocks an address whose connections fail to log in.
+func (l Login) methods(sent func(password string)) ([]ssh.AuthMethod, error) {
 	switch {
 	case l.User == "":
 		return nil, fault.Invalid.Errorf("the guest's user name is empty; give one with %s", userField)
 	case strings.ContainsFunc(l.User, unicode.IsControl):
 		return nil, fault.Invalid.Errorf("the user name %q holds a control character; check %s", l.User, userField)
-	case strings.ContainsFunc(l.Password, unicode.IsControl):
+	case strings.ContainsFunc(l.Password+l.SecondPassword, unicode.IsControl):
 		return nil, fault.Invalid.Errorf("the guest's password holds a line break or another control character; check %s", passwordField)
 	}
-	methods := []ssh.AuthMethod{ssh.Password(l.Password), ssh.KeyboardInteractive(l.answer)}
+	tries := len(l.passwords())
+	nextPassword := l.inTurn(sent)
+	methods := []ssh.AuthMethod{
+		ssh.RetryableAuthMethod(ssh.PasswordCallback(func() (string, error) { return nextPassword(), nil }), tries),
+		ssh.RetryableAuthMethod(answering(l.inTurn(sent)), tries),
+	}
 	if len(l.Key) == 0 {
 		return methods, nil
 	}
-	signer, err := parseKey(l.Key)
+	signers, err := keySigners(l.Key)
 	if err != nil {
 		return nil, err
 	}
-	return append([]ssh.AuthMethod{ssh.PublicKeys(signer)}, methods...), nil
+	return append([]ssh.AuthMethod{ssh.PublicKeys(signers...)}, methods...), nil
 }
 
 func (l Login) needsSudo(asRoot bool) bool { return asRoot && l.User != "root" }
 
-// answer gives the password to each hidden prompt of a keyboard-interactive login.
-func (l Login) answer(_, _ string, questions []string, echoed []bool) ([]string, error) {
-	answers := make([]string, len(questions))
-	for i := range answers {
-		if !echoed[i] {
-			answers[i] = l.Password
+// inTurn returns a function that gives each password once, and then the last one again.
+func (l Login) inTurn(sent func(password string)) func() string {
+	remaining := l.passwords()
+	return func() string {
+		password := remaining[0]
+		if len(remaining) > 1 {
+			remaining = remaining[1:]
 		}
+		sent(password)
+		return password
 	}
-	return answers, nil
 }
 
-// ReadKey returns the content of a key file, for Login.Key. No file means no key.
-func ReadKey(ctx context.Context, path string) ([]byte, error) {
-	const maxKey = 64 << 10
-	if path == "" {
-		return nil, nil
+// answering gives a password to each hidden prompt of a keyboard-interactive login.
+func answering(nextPassword func() string) ssh.KeyboardInteractiveChallenge {
+	return func(_, _ string, questions []string, echoed []bool) ([]string, error) {
+		answers := make([]string, len(questions))
+		for i := range answers {
+			if !echoed[i] {
+				answers[i] = nextPassword()
+			}
+		}
+		return answers, nil
 	}
-	key, err := userfile.Read(ctx, path, maxKey)
-	if err != nil {
-		return nil, fault.Invalid.Errorf("%s: %w", keyField, err)
-	}
-	if len(key) == 0 {
-		return nil, fault.Invalid.Errorf("%s: %s is empty", keyField, path)
-	}
-	return PlainKey(key), nil
-}
-
-// PlainKey returns the key without a byte order mark or CR LF, which OpenSSH rejects.
-// A key is the content of a saved file however it arrives, and so is one in a VM's record.
-func PlainKey(key []byte) []byte { return []byte(strings.TrimSpace(plaintext.Lines(key)) + "\n") }
-
-func parseKey(key []byte) (ssh.Signer, error) {
-	signer, err := ssh.ParsePrivateKey(PlainKey(key))
-	if err == nil {
-		return signer, nil
-	}
-	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
-		return nil, fault.Invalid.Errorf("the SSH key has a passphrase; give %s a key without one", keyField)
-	}
-	if _, _, _, _, publicErr := ssh.ParseAuthorizedKey(key); publicErr == nil {
-		return nil, fault.Invalid.Errorf("the SSH key is a public key; give %s the private one, without .pub", keyField)
-	}
-	return nil, fault.Invalid.Errorf("the SSH key cannot be read (%w); give %s a private key as ssh-keygen writes it", err, keyField)
 }

@@ -30,16 +30,20 @@ func TestEachKindOfLoginWorksAlone(t *testing.T) {
 		answers, err := ask("", "", []string{"Password:"}, []bool{false})
 		return acceptIf(err == nil && answers[0] == "secret")
 	}}
+	as := func(password string, key []byte) Login { return Login{User: "u", Password: password, Key: key} }
+	second := func(first, second string) Login { return Login{User: "u", Password: first, SecondPassword: second} }
 	fromWindows := []byte("\ufeff" + strings.ReplaceAll(string(key), "\n", "\r\n"))
 	for name, c := range map[string]struct {
 		server      ssh.ServerConfig
 		good, wrong Login
 	}{
-		"password":               {passwordIs("secret"), Login{"u", "secret", nil}, Login{"u", "guess", nil}},
-		"password after a key":   {passwordIs("secret"), Login{"u", "secret", key}, Login{"u", "guess", key}},
-		"keyboard-interactive":   {interactive, Login{"u", "secret", nil}, Login{"u", "guess", nil}},
-		"key":                    {keyOnly, Login{"u", "", key}, Login{"u", "secret", otherKey}},
-		"key saved from Windows": {keyOnly, Login{"u", "", fromWindows}, Login{"u", "secret", nil}},
+		"password":                    {passwordIs("secret"), as("secret", nil), as("guess", nil)},
+		"password after a key":        {passwordIs("secret"), as("secret", key), as("guess", key)},
+		"keyboard-interactive":        {interactive, as("secret", nil), as("guess", nil)},
+		"second password":             {passwordIs("secret"), second("guess", "secret"), second("guess", "guess again")},
+		"second keyboard-interactive": {interactive, second("guess", "secret"), second("guess", "guess again")},
+		"key":                         {keyOnly, as("", key), as("secret", otherKey)},
+		"key saved from Windows":      {keyOnly, as("", fromWindows), as("secret", nil)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := fakeGuest{config: c.server}.start(t)
@@ -182,4 +186,4 @@ func TestShutdownTakesADroppedConnectionForSuccess(t *testing.T) {
 }
 
 // asRoot logs in as root, so that the fake guest need not imitate sudo.
-func (c *Client) asRoot() *Client { return &Client{c.conn, Login{User: "root"}} }
+func (c *Client) asRoot() *Client { return &Client{conn: c.conn, login: Login{User: "root"}} }

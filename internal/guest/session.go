@@ -31,6 +31,8 @@ type session struct {
 	stdoutHasMarker bool     // the command's output starts after a marker
 	exit            chan int // closed without a value if the channel ends first
 
+	step atomic.Pointer[startupStep] // what the startup protocol waits for, or nil
+
 	writes atomic.Int64 // how many writes of output have begun
 	active atomic.Int32 // how many have not returned
 

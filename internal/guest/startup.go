@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"time"
 
 	"cocoon-macos/internal/vocab"
 )
@@ -38,6 +39,8 @@ func nextMarker(from *bufio.Reader, skipped *tailBuffer) (marker, error) {
 
 // startCommand runs the host's side of the startup protocol. When it returns nil, the command runs.
 func (s *session) startCommand(shell string, cmd Command, login Login) error {
+	endStep := s.beginStep(&shellStep)
+	defer func() { endStep() }()
 	if err := s.requestExec(shell); err != nil {
 		return err
 	}
@@ -52,15 +55,17 @@ func (s *session) startCommand(shell string, cmd Command, login Login) error {
 	} else {
 		s.stdoutHasMarker = true
 	}
-	sentPassword := false
+	passwords := login.passwords()
 	for {
 		var output tailBuffer
 		next, err := nextMarker(markers, &output)
 		switch {
+		case err != nil && s.dropped():
+			return errDropped
 		case err != nil && cmd.inline:
-			return fmt.Errorf("the guest could not start /bin/sh: %s", output.lineOr("its shell or the connection ended"))
+			return fmt.Errorf("the guest could not start /bin/sh: %s", output.lineOr("its shell ended"))
 		case err != nil:
-			return fmt.Errorf("the guest could not start %.60q: %s", cmd.Args[0], output.lineOr("its shell or the connection ended"))
+			return fmt.Errorf("the guest could not start %.60q: %s", cmd.Args[0], output.lineOr("its shell ended"))
 		case next.kind == markerReady:
 			return nil
 		case next.kind == markerHello && len(scripts) > 0:
@@ -69,11 +74,25 @@ func (s *session) startCommand(shell string, cmd Command, login Login) error {
 			}
 			_, _ = io.WriteString(s.channel, oneLine(scripts[0])) // the next read reports a failure, with its reason
 			scripts = scripts[1:]
-		case next.kind == markerPassword && sudo && len(scripts) == 1 && !sentPassword:
-			_, _ = io.WriteString(s.channel, login.Password+"\n")
-			sentPassword = true
+			if len(scripts) > 0 {
+				endStep()
+				endStep = s.beginStep(&sudoStep)
+			}
+		case next.kind == markerPassword && sudo && len(scripts) == 1 && len(passwords) > 0:
+			_, _ = io.WriteString(s.channel, passwords[0]+"\n")
+			passwords = passwords[1:]
 		case next.kind == markerPassword:
 			return vocab.Errorf("sudo in the guest refused the password of %q; give the right one with %s", login.User, passwordField)
 		}
+	}
+}
+
+// dropped reports whether a session whose output has ended was cut off, rather than left by its shell.
+func (s *session) dropped() bool {
+	select {
+	case _, exited := <-s.exit:
+		return !exited
+	case <-time.After(linger):
+		return false
 	}
 }

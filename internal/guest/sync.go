@@ -31,6 +31,7 @@ type Disks interface {
 // Sync has the guest write its caches to its disks. The sync of macOS only starts
 // the writes, so the disks are watched until those have ended.
 func (c *Client) Sync(ctx context.Context, disks Disks) error {
+	defer noticeIfSlow(ctx, "write its caches to its disks")()
 	return syncTwice(ctx, disks, func() error {
 		if err := c.runTask(ctx, task{script: "sync"}); err != nil {
 			return fmt.Errorf("cannot flush the guest's disks: %w", err)

@@ -15,6 +15,7 @@ import (
 // Shutdown asks the guest to power off, and does not wait for that. macOS often
 // ignores the power button, and may drop the connection before it answers.
 func (c *Client) Shutdown(ctx context.Context) error {
+	defer noticeIfSlow(ctx, "accept the request to shut down")()
 	var asked bytes.Buffer
 	err := c.runTask(ctx, task{script: "echo asked; exec shutdown -h now", sudo: true, stdout: &asked})
 	failure, exited := errors.AsType[*taskError](err)
@@ -28,6 +29,7 @@ func (c *Client) Shutdown(ctx context.Context) error {
 // Refresh sets the clock of a resumed guest, and gives it entropy that its copies lack.
 // The date of macOS has no -s, and its /dev/urandom cannot be written.
 func (c *Client) Refresh(ctx context.Context) error {
+	defer noticeIfSlow(ctx, "set its clock and take fresh entropy, through sudo")()
 	seed := make([]byte, 32)
 	_, _ = rand.Read(seed) // it never fails
 	err := c.runTask(ctx, task{

@@ -34,6 +34,8 @@ type runnerRequest struct {
 	Dir       string
 	Sudo      bool
 	Folder    Folder
+
+	DefaultPassword string // the caller's, which a runner's environment lacks
 }
 
 // CheckDetached reports whether a guest could be given cmd as a detached command.
@@ -44,7 +46,8 @@ func CheckDetached(cmd guest.Command) error {
 
 // Detach starts a runner. It calls record before the runner learns its command,
 // so a caller that saves the ID there never runs the command twice, even if it is killed.
-func Detach(s *store.Store, d Detached, record func(runner process.ID)) error {
+// If record fails, the command does not run.
+func Detach(s *store.Store, d Detached, record func(runner process.ID) error) error {
 	runner := process.Detached(d.Executable, RunnerCommand, s.Dir.Root(), d.VM)
 	input, err := runner.StdinPipe()
 	if err != nil {
@@ -59,7 +62,11 @@ func Detach(s *store.Store, d Detached, record func(runner process.ID)) error {
 	if err != nil {
 		return err
 	}
-	record(id)
+	if err := record(id); err != nil {
+		return err // the runner exits when its input closes
+	}
 	cmd := d.Command
-	return gob.NewEncoder(input).Encode(runnerRequest{Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Sudo: cmd.Sudo, Folder: d.Folder})
+	return gob.NewEncoder(input).Encode(runnerRequest{
+		Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Sudo: cmd.Sudo, Folder: d.Folder, DefaultPassword: s.DefaultPassword,
+	})
 }

@@ -21,7 +21,9 @@ func Follow(ctx context.Context, s *store.Store, name string, input io.Reader) e
 	if err := gob.NewDecoder(input).Decode(&request); err != nil {
 		return fmt.Errorf("the runner was given no command: %w", err)
 	}
-	outcome := runLogged(ctx, s, name, request)
+	asCaller := *s
+	asCaller.DefaultPassword = request.DefaultPassword
+	outcome := runLogged(ctx, &asCaller, name, request)
 	return state.WriteRecord(s.Dir, request.Folder.outcomeFile(), outcome)
 }
 

@@ -119,11 +119,15 @@ func (w *worker) startCommand(ctx context.Context) error {
 	}
 	_, v := w.snapshot()
 	detached := job.Detached{VM: v.VM, Command: cmd, Folder: w.folder.Attempt(v.Restarts), Executable: w.self}
-	return w.engine.Detach(detached, func(runner process.ID) {
-		w.saveRecord(func(r *podstate.Record) {
+	return w.engine.Detach(detached, func(runner process.ID) error {
+		err := w.commitRecord(func(r *podstate.Record) {
 			r.Booted = true
 			r.Runner = runner
 		})
+		if err != nil { // a restarted node would run the command again
+			return fmt.Errorf("the command was not started, since the node cannot record that it was: %w", err)
+		}
+		return nil
 	})
 }
 

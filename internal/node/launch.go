@@ -98,7 +98,11 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 	}
 	spec.SetNetwork(&request.Settings, asked.network.config)
 	spec.Offline.Set(&request.Settings, asked.network.offline)
-	started, err := w.engine.Run(w.podContext(ctx), request, spec.Start{})
+	var start spec.Start
+	if request.Clone != nil { // without a refresh it would have its source's clock, and the entropy of every other copy
+		start = spec.Start{Wait: true, WaitTimeout: w.waitTimeout, MustRefresh: true}
+	}
+	started, err := w.engine.Run(w.podContext(ctx), request, start)
 	if fault.KindOf(err) == fault.Invalid {
 		return blameField(err)
 	}

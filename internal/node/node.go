@@ -22,6 +22,7 @@ import (
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/podstate"
 	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/wait"
 )
 
@@ -60,7 +61,7 @@ func serve(ctx context.Context, c *config) error {
 	}
 	limits := capacity.Limits{Slots: int(c.allocatable.Pods().Value()), MemoryMiB: c.allocatable.Memory().Value() / size.MiB}
 	n := &node{config: c, api: api, pool: capacity.NewPool(limits), pulled: wait.NewSignal()}
-	n.engine, err = engine.Open(engine.Config{StateDir: c.stateDir, Executable: c.executable, HostFiles: true})
+	n.engine, err = engine.Open(engine.Config{StateDir: c.stateDir, Executable: c.executable, Defaults: c.engineDefaults(), HostFiles: true})
 	if err != nil {
 		return err
 	}
@@ -81,6 +82,14 @@ func serve(ctx context.Context, c *config) error {
 	}
 	slog.Info("the node has stopped, and its VMs go on")
 	return nil
+}
+
+// engineDefaults lets the node's password be tried on a warm pod too, whose login is its source's.
+func (c *config) engineDefaults() (defaults engine.Defaults) {
+	if password, given := spec.SSHPassword.In(c.settings); given {
+		spec.SSHPassword.Set(&defaults.Settings, password)
+	}
+	return defaults
 }
 
 func (n *node) run(ctx context.Context) error {

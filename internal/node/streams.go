@@ -154,6 +154,11 @@ func (w *worker) forward(ctx context.Context, port int32, stream io.ReadWriter) 
 	if err != nil {
 		return err
 	}
+	ctx, release, err := w.engine.UntilEnded(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer release()
 	conn, err := w.engine.DialPort(ctx, name, uint16(port))
 	if err != nil {
 		return err

@@ -140,15 +140,23 @@ func (w *worker) setWaiting(reason, message string) {
 	w.updateView(func(v *view) { v.waiting = podstate.Cause{Reason: reason, Message: message} })
 }
 
-// saveRecord changes the record, on disk first. Only the goroutine of run calls it.
-// A pod goes on though its record cannot be written: on a full disk it must still be able to end.
-func (w *worker) saveRecord(change func(*podstate.Record)) {
+// commitRecord changes the record, on disk first, and changes nothing if that fails. Only the goroutine of run calls it.
+func (w *worker) commitRecord(change func(*podstate.Record)) error {
 	_, v := w.snapshot()
 	change(&v.Record)
 	if err := w.folder.Write(v.Record); err != nil {
-		w.logProblem("cannot save the pod's record", err)
+		return err
 	}
 	w.updateView(func(current *view) { current.Record = v.Record })
+	return nil
+}
+
+// saveRecord is commitRecord for a change that holds even if it cannot be written: on a full disk a pod must still be able to end.
+func (w *worker) saveRecord(change func(*podstate.Record)) {
+	if err := w.commitRecord(change); err != nil {
+		w.logProblem("cannot save the pod's record", err)
+		w.updateView(func(v *view) { change(&v.Record) })
+	}
 }
 
 // run returns once the pod has left the API server and its files are removed, or as soon as the node stops and ends ctx.

@@ -23,6 +23,7 @@ func TestFleet(t *testing.T) {
 		// The longest come first.
 		{"proof", testProof},
 		{"pods", testPods},
+		{"warm pods that must not run", testWarmPodsThatMustNotRun},
 		{"images", testImages},
 		{"node", testNode},
 		{"cni", testCNI},

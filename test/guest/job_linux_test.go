@@ -46,7 +46,7 @@ func TestTheVMOfAJobGoesAway(t *testing.T) {
 	h := newGuest(t)
 	cut, _ := startUntilLine(t, h, execArgs("sh", "-c", "echo started; sleep 600")...)
 	h.OK("vm", "suspend", mac)
-	if got := cut.Result(); got.Code != 125 || !strings.Contains(got.Stderr, "was lost") {
+	if got := cut.Result(); got.Code != 125 || !strings.Contains(got.Stderr, `" ended (`) {
 		t.Errorf("a command whose VM ended gave %+v", got)
 	}
 	out := t.TempDir()

@@ -14,7 +14,6 @@ import (
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/spec"
-	"cocoon-macos/internal/vm/status"
 	"cocoon-macos/internal/vm/store"
 	"cocoon-macos/internal/wait"
 )
@@ -40,14 +39,30 @@ func SSHTarget(ctx context.Context, s *store.Store, name string, login guest.Log
 	}
 	target := guest.Target{
 		Dial:        dialer(s, name, run, network.SSHPort),
-		Login:       login.Or(secrets.Login()),
+		Login:       completeLogin(login, secrets.Login(), s.DefaultPassword),
 		HostKeyFile: s.Dir.Machine(name).Path(state.HostKey),
 		Started:     run.Started,
+		AwaitEnd:    awaitEnd(s, name, run),
 	}
 	if run.Net.Tap == "" {
 		target.Probe = dialer(s, name, run, closedPort)
 	}
 	return target, target.Login.Check()
+}
+
+// completeLogin fills in what a call left out. Unless the call gave a password, both the VM's own and
+// the default one are tried. The VM's own goes first, except for another user than the VM's.
+func completeLogin(given, own guest.Login, defaultPassword string) guest.Login {
+	login := given.Or(own)
+	switch {
+	case given.Password != "" || defaultPassword == "":
+	case login.User == own.User:
+		login.SecondPassword = defaultPassword
+	default:
+		login.Password = defaultPassword
+		login.SecondPassword = own.Password
+	}
+	return login
 }
 
 // goneError tells guest.Wait to give up, with a message of its own.
@@ -65,11 +80,7 @@ func dialer(s *store.Store, name string, run supervisor.Run, port uint16) func(c
 		if err == nil || run.QEMU.Alive() {
 			return conn, err
 		}
-		how := "it was removed"
-		if vm, err := status.Inspect(ctx, s, name); err == nil && vm.LastExit != nil {
-			how = vm.LastExit.String()
-		}
-		return nil, goneError{fault.Failed.Errorf("vm %q ended before it answered SSH (%s)", name, how)}
+		return nil, goneError{fault.Failed.Errorf("vm %q ended before it answered SSH (%s)", name, whyEnded(ctx, s, name, run))}
 	}
 }
 
@@ -122,14 +133,6 @@ func WithGuest(ctx context.Context, s *store.Store, name string, login guest.Log
 	if err != nil {
 		return err
 	}
-	ctx, done := context.WithCancel(ctx)
-	defer done()
 	defer client.Close()
-	go func() {
-		// Behind a TAP, nothing would tell the connection that its VM has ended.
-		if s.Run(name).QEMU.Wait(ctx) == nil {
-			_ = client.Close()
-		}
-	}()
 	return use(client)
 }

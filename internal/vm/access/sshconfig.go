@@ -64,7 +64,7 @@ func writeLoginKey(s *store.Store, name string) (guest.Login, error) {
 		return login, err
 	}
 	file := s.Dir.Machine(name).Path(state.LoginKey)
-	key := guest.PlainKey(login.Key)
+	key, _ := guest.KeyFiles(login.Key)
 	if old, _ := os.ReadFile(file); bytes.Equal(old, key) {
 		return login, nil
 	}

@@ -3,6 +3,8 @@ package power
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"cocoon-macos/internal/event"
@@ -13,8 +15,12 @@ import (
 	"cocoon-macos/internal/wait"
 )
 
-// refreshTimeout bounds the login to a resumed guest when nobody asked to wait.
-const refreshTimeout = 15 * time.Second
+const (
+	// unaskedTimeout bounds the login to a resumed guest, and its refresh, when nobody asked to wait.
+	unaskedTimeout = 15 * time.Second
+	// refreshTimeout bounds the refresh of a guest that has logged in, however long the caller would wait for a boot.
+	refreshTimeout = time.Minute
+)
 
 // AwaitReady does what follows a start and needs no lock. It waits for a login if asked to, gives a
 // resumed guest the time and fresh entropy, and adds the guest's address to started.
@@ -23,7 +29,7 @@ func AwaitReady(ctx context.Context, s *store.Store, started *Started, o spec.St
 	if !o.Wait && !started.Resumed {
 		return nil, nil
 	}
-	timeout := refreshTimeout
+	timeout := unaskedTimeout
 	if o.Wait {
 		timeout = cmp.Or(o.WaitTimeout, spec.DefaultWaitTimeout)
 	}
@@ -32,21 +38,32 @@ func AwaitReady(ctx context.Context, s *store.Store, started *Started, o spec.St
 		return nil, err
 	}
 	if err == nil && started.Resumed {
-		err = wait.Within(ctx, timeout, "it did not finish", client.Refresh)
+		err = wait.Within(ctx, min(timeout, refreshTimeout), "it did not finish", client.Refresh)
 	}
-	if ctx.Err() != nil {
+	if err := judgeRefresh(ctx, started.Name, err, o.MustRefresh); err != nil {
 		if client != nil {
 			_ = client.Close()
 		}
-		return nil, context.Cause(ctx)
-	}
-	if err != nil {
-		event.Warnf(ctx, "vm %q resumed with its old clock and entropy: %v", started.Name, err)
+		return nil, err
 	}
 	if ip := s.Run(started.Name).IP; ip.IsValid() {
 		started.IP = ip.String()
 	}
 	return client, nil
+}
+
+// judgeRefresh returns the error with which a start fails after its refresh. A failure that the start outlives is a warning.
+func judgeRefresh(ctx context.Context, name string, failure error, required bool) error {
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case failure == nil, errors.Is(failure, access.ErrEnded):
+		return failure
+	case required:
+		return fmt.Errorf("vm %q would run with its old clock and entropy: %w", name, failure)
+	}
+	event.Warnf(ctx, "vm %q resumed with its old clock and entropy: %v", name, failure)
+	return nil
 }
 
 func logIn(ctx context.Context, s *store.Store, started Started, awaitBoot bool, timeout time.Duration) (*guest.Client, error) {

@@ -26,6 +26,8 @@ type Start struct {
 
 	Wait        bool // return only once a login works
 	WaitTimeout time.Duration
+	// MustRefresh fails the start of a resumed guest that keeps its old clock and entropy, which is otherwise a warning.
+	MustRefresh bool `json:",omitempty"`
 }
 
 // Check reports whether a VM in this network mode, with or without a loader, can start so.

@@ -29,6 +29,8 @@ type Store struct {
 	Loaders *opencore.Store
 	// Executable is the cocoon-macos binary that supervises VMs. Open sets it to this program.
 	Executable string
+	// DefaultPassword is tried as well as a VM's own, by every login that is given none.
+	DefaultPassword string
 }
 
 // Open returns the Store of the state directory at path. It makes nothing.
