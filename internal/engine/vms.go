@@ -9,6 +9,7 @@ import (
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/status"
+	"cocoon-macos/internal/vm/store"
 )
 
 // complete checks a request for a new VM, and fills in its defaults and those of its first start.
@@ -58,6 +59,12 @@ func (e *Engine) Set(ctx context.Context, name string, change spec.Change) (spec
 		return spec.Status{}, err
 	}
 	return provision.Set(ctx, e.store, name, change)
+}
+
+// Expecting returns a context in which the name stands only for the VM with this vmid. Every verb that changes
+// a VM then fails with a conflict if the name belongs to another. An empty vmid expects nothing.
+func Expecting(ctx context.Context, name, vmid string) context.Context {
+	return store.Expecting(ctx, name, vmid)
 }
 
 // Remove ends a VM at once and removes it. A missing one is no error.

@@ -32,7 +32,7 @@ type StopOptions struct {
 // Stop shuts a VM down. A stopped one is no error, and a suspended one stays so unless forced.
 func Stop(ctx context.Context, s *store.Store, name string, o StopOptions) error {
 	if o.Force {
-		InterruptShutdown(s, name)
+		InterruptShutdown(ctx, s, name)
 	}
 	vm, err := s.Lock(ctx, name)
 	if err != nil {
@@ -74,11 +74,12 @@ func Stop(ctx context.Context, s *store.Store, name string, o StopOptions) error
 func stoppingLock(name string) string { return "stopping-" + name }
 
 // InterruptShutdown cuts the power of a VM whose lock is held by a stop that is waiting for the guest.
-func InterruptShutdown(s *store.Store, name string) {
+func InterruptShutdown(ctx context.Context, s *store.Store, name string) {
 	if !spec.IsName(name) {
 		return
 	}
-	if qemuID := s.Run(name).QEMU; qemuID.Alive() && s.Dir.Held(stoppingLock(name)) {
+	qemuID := s.Run(name).QEMU
+	if qemuID.Alive() && s.Dir.Held(stoppingLock(name)) && s.CheckExpected(ctx, name) == nil {
 		_ = qemuID.Signal(syscall.SIGTERM)
 	}
 }

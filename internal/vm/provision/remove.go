@@ -26,7 +26,7 @@ func Remove(ctx context.Context, s *store.Store, name string, force bool) error 
 			return err
 		}
 	case err == nil || force:
-		power.InterruptShutdown(s, name)
+		power.InterruptShutdown(ctx, s, name)
 	}
 	return removeIf(ctx, s, name, force, func(store.Record) bool { return true })
 }

@@ -28,11 +28,19 @@ type Locked struct {
 }
 
 // Lock takes the lock of a name, whether or not a VM has it. It lets the finisher of a killed command go first.
+// It fails if the name belongs to another VM than ctx is Expecting.
 func (s *Store) Lock(ctx context.Context, name string) (*Locked, error) {
 	for {
 		vm, err := s.LockAsFinisher(ctx, name)
-		if err != nil || !s.Dir.Held(FinishingLock(name)) {
-			return vm, err
+		if err != nil {
+			return nil, err
+		}
+		if !s.Dir.Held(FinishingLock(name)) {
+			if err := s.CheckExpected(ctx, name); err != nil {
+				vm.Unlock()
+				return nil, err
+			}
+			return vm, nil
 		}
 		vm.Unlock()
 		if err := s.Dir.Await(ctx, FinishingLock(name)); err != nil {
