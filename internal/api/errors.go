@@ -57,6 +57,9 @@ func errorKinds() []errorKind {
 
 // classify returns an error's HTTP status, and what the client is told of it.
 func classify(ctx context.Context, err error) (int, errorDetail) {
+	if isFailedPrecondition(err) {
+		err = httpError{err, http.StatusPreconditionFailed}
+	}
 	matches := func(k errorKind) bool { return k.kind == fault.KindOf(err) }
 	if withStatus, ok := errors.AsType[httpError](err); ok {
 		matches = func(k errorKind) bool { return k.status == withStatus.status }

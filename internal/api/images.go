@@ -1,16 +1,12 @@
 package api
 
 import (
-	"errors"
 	"io"
-	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/engine"
-	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 )
 
@@ -31,11 +27,23 @@ func (s *Server) listImages(c *call, _ none) ([]image.View, error) {
 }
 
 func (s *Server) inspectImage(c *call, _ none) (image.View, error) {
-	return imageView(s.engine.InspectImage(c.r.PathValue("ref")))
+	view, err := imageView(s.engine.InspectImage(c.r.PathValue("ref")))
+	if err == nil {
+		setETag(c, view.ID.String())
+	}
+	return view, err
 }
 
 func (s *Server) removeImage(c *call, _ none) (none, error) {
-	return none{}, s.engine.RemoveImage(c.ctx, c.r.PathValue("ref"))
+	ref := c.r.PathValue("ref")
+	id, given, err := expectedID(c.r)
+	switch {
+	case err != nil:
+		return none{}, err
+	case given:
+		return none{}, s.engine.RemoveImageIfSame(c.ctx, ref, digest.Digest(id))
+	}
+	return none{}, s.engine.RemoveImage(c.ctx, ref)
 }
 
 // remoteFields say how to speak to a registry.
@@ -101,18 +109,12 @@ func (s *Server) tagImage(c *call, in tagRequest) (image.View, error) {
 	return imageView(s.engine.TagImage(c.ctx, in.Source, in.Target))
 }
 
-const ifNoneMatchHeader = "If-None-Match"
-
 func (s *Server) importImage(c *call, in imageRef) (image.View, error) {
-	condition := strings.Join(c.r.Header.Values(ifNoneMatchHeader), ",")
-	if condition != "" && condition != "*" {
-		return image.View{}, fault.Invalid.Errorf("%s takes only *, which asks that no image have the name", ifNoneMatchHeader)
+	noClobber, err := wantsFreeName(c.r)
+	if err != nil {
+		return image.View{}, err
 	}
-	imported, err := s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: condition == "*"})
-	if errors.Is(err, image.ErrNameTaken) {
-		err = httpError{err, http.StatusPreconditionFailed}
-	}
-	return imageView(imported, err)
+	return imageView(s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: noClobber}))
 }
 
 func (s *Server) saveImage(c *call, in imageRef) error {

@@ -99,12 +99,19 @@ func describe(routes []route, version string) ([]byte, error) {
 }
 
 func (rt route) describe(types *schemas, method, path string) endpoint {
-	// The tag is the first word of the id: vm, image or host.
+	// The tag is the first word of the id: vm, image, task or host.
 	group := rt.id[:strings.IndexFunc(rt.id, func(r rune) bool { return r < 'a' })]
 	e := endpoint{OperationID: rt.id, Summary: rt.summary, Tags: []string{group}, Responses: map[string]payload{
 		strconv.Itoa(rt.op.status): rt.op.describeResponse(types),
 		"default":                  {Description: "An error", Headers: responseHeaders(), Content: map[string]content{jsonType: {types.ref(reflect.TypeFor[errorBody]())}}},
 	}}
+	if rt.op.mayBeTask {
+		e.Responses[strconv.Itoa(http.StatusAccepted)] = payload{
+			Description: "A task, for a request with `Prefer: " + respondAsync + "`",
+			Headers:     responseHeaders(),
+			Content:     map[string]content{jsonType: {types.ref(reflect.TypeFor[taskStatus]())}},
+		}
+	}
 	if rt.op.public {
 		e.Security = []map[string][]string{}
 	}
@@ -139,6 +146,9 @@ func responseHeaders() map[string]responseHeader {
 
 func (op operation) describeResponse(types *schemas) payload {
 	response := payload{Description: http.StatusText(op.status), Headers: responseHeaders(), Content: map[string]content{}}
+	if op.hasETag {
+		response.Headers[etagHeader] = responseHeader{Description: "Its id in quotes, for " + ifMatchHeader, Schema: &jsonschema.Schema{Type: "string"}}
+	}
 	if op.status == http.StatusNoContent || op.status == http.StatusSwitchingProtocols {
 		return response
 	}

@@ -2,9 +2,11 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"net"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -31,8 +33,12 @@ type operation struct {
 	media   []string // the media types that it can respond with; the first unless the client accepts another
 	upload  string   // the media type of a body that is not JSON
 	headers []string // those of the request that it reads
-	public  bool     // needs no token
+	hasETag bool
+	public  bool // needs no token
 	run     func(*call) error
+
+	mayBeTask bool
+	prepare   func(*call) (work, error) // decodes the request of a task
 }
 
 // jsonOp makes an operation that responds with its handler's result as JSON, or with no content for none.
@@ -55,7 +61,27 @@ func jsonOp[In, Out any](handle func(*call, In) (Out, error)) operation {
 		}
 		return writeJSON(c, out)
 	}
+	op.prepare = func(c *call) (work, error) { return prepareWork(c, handle) }
 	return op
+}
+
+func prepareWork[In, Out any](c *call, handle func(*call, In) (Out, error)) (work, error) {
+	in, err := decode[In](c)
+	if err != nil {
+		return work{}, err
+	}
+	w := work{subject: c.vmName}
+	if namer, ok := any(in).(subjectNamer); ok {
+		w.subject = namer.subject()
+	}
+	w.do = func(detached *call) (json.RawMessage, error) {
+		out, err := handle(detached, in)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(out)
+	}
+	return w, nil
 }
 
 // rawOp makes an operation whose handler writes the response itself.
@@ -100,8 +126,19 @@ func (op operation) uploading(media string) operation {
 }
 
 func (op operation) readingHeaders(names ...string) operation {
-	op.headers = names
+	op.headers = slices.Concat(op.headers, names)
 	return op
+}
+
+func (op operation) withETag() operation {
+	op.hasETag = true
+	return op
+}
+
+// orTask lets a JSON operation run as a task. Its handler must neither read nor write the connection.
+func (op operation) orTask() operation {
+	op.mayBeTask = true
+	return op.readingHeaders(preferHeader)
 }
 
 func (op operation) withoutToken() operation {

@@ -10,29 +10,37 @@ type route struct {
 
 // routes is the whole API.
 func (s *Server) routes() []route {
+	routes := s.routeTable()
+	for i, rt := range routes {
+		routes[i] = s.withIfMatch(s.withTasks(rt))
+	}
+	return routes
+}
+
+func (s *Server) routeTable() []route {
 	return []route{
 		{"GET /v1/vms", "vmList", "List VMs", jsonOp(s.listVMs)},
-		{"POST /v1/vms", "vmCreate", "Make a VM, and with start boot it, all or nothing", jsonOp(s.createVM).creating().responding(jsonType, linesType)},
-		{"GET /v1/vms/{name}", "vmInspect", "Describe a VM", jsonOp(s.inspectVM)},
-		{"PATCH /v1/vms/{name}", "vmSet", "Change a VM's settings", jsonOp(s.setVM)},
-		{"DELETE /v1/vms/{name}", "vmRemove", "End a VM at once and remove it; a missing one is no error", jsonOp(s.removeVM)},
-		{"POST /v1/vms/{name}/clone", "vmClone", "Make a VM with this one's disks and settings", jsonOp(s.cloneVM).creating()},
-		{"POST /v1/vms/{name}/grow", "vmGrow", "Grow a running guest's system volume to fill its disk", jsonOp(s.growVM)},
-		{"POST /v1/vms/{name}/start", "vmStart", "Boot a VM, or resume it", jsonOp(s.startVM)},
-		{"POST /v1/vms/{name}/stop", "vmStop", "Shut a VM down", jsonOp(s.stopVM)},
-		{"POST /v1/vms/{name}/suspend", "vmSuspend", "Save a VM's RAM and end QEMU", jsonOp(s.suspendVM)},
+		{"POST /v1/vms", "vmCreate", "Make a VM, and with start boot it, all or nothing", jsonOp(s.createVM).creating().responding(jsonType, linesType).orTask()},
+		{"GET /v1/vms/{name}", "vmInspect", "Describe a VM", jsonOp(s.inspectVM).withETag()},
+		{"PATCH /v1/vms/{name}", "vmSet", "Change a VM's settings", jsonOp(s.setVM).orTask()},
+		{"DELETE /v1/vms/{name}", "vmRemove", "End a VM at once and remove it; a missing one is no error", jsonOp(s.removeVM).orTask()},
+		{"POST /v1/vms/{name}/clone", "vmClone", "Make a VM with this one's disks and settings", jsonOp(s.cloneVM).creating().orTask()},
+		{"POST /v1/vms/{name}/grow", "vmGrow", "Grow a running guest's system volume to fill its disk", jsonOp(s.growVM).orTask()},
+		{"POST /v1/vms/{name}/start", "vmStart", "Boot a VM, or resume it", jsonOp(s.startVM).orTask()},
+		{"POST /v1/vms/{name}/stop", "vmStop", "Shut a VM down", jsonOp(s.stopVM).orTask()},
+		{"POST /v1/vms/{name}/suspend", "vmSuspend", "Save a VM's RAM and end QEMU", jsonOp(s.suspendVM).orTask()},
 		{"POST /v1/vms/{name}/wait", "vmWait", "Wait until a VM answers SSH, has an address, or has stopped", jsonOp(s.waitVM)},
 		{"GET /v1/vms/{name}/ip", "vmIP", "Get the address that a guest uses", jsonOp(s.vmIP)},
 		{"GET /v1/vms/{name}/console", "vmConsole", "Say how to reach a VM by VNC and SSH", jsonOp(s.vmConsole)},
 		{"GET /v1/vms/{name}/logs", "vmLogs", "Get QEMU's messages, the serial port and guest resets", rawOp(textType, s.vmLogs)},
 
 		{"GET /v1/vms/{name}/snapshots", "vmSnapshots", "List a VM's snapshots", jsonOp(s.listSnapshots)},
-		{"POST /v1/vms/{name}/snapshots", "vmSnapshot", "Take a snapshot", jsonOp(s.takeSnapshot).creating()},
-		{"DELETE /v1/vms/{name}/snapshots/{tag}", "vmDeleteSnapshot", "Delete a snapshot", jsonOp(s.deleteSnapshot)},
-		{"POST /v1/vms/{name}/restore", "vmRestore", "Put a VM's disks back as a snapshot has them", jsonOp(s.restoreVM)},
-		{"POST /v1/vms/{name}/compact", "vmCompact", "Merge the layers that nothing needs apart", jsonOp(s.compactVM)},
-		{"POST /v1/vms/{name}/commit", "vmCommit", "Store a VM's system disk as an image", jsonOp(s.commitVM).creating()},
-		{"POST /v1/vms/{name}/export", "vmExport", "Push a VM's system disk as one flat blob", jsonOp(s.exportVM).responding(linesType, jsonType)},
+		{"POST /v1/vms/{name}/snapshots", "vmSnapshot", "Take a snapshot", jsonOp(s.takeSnapshot).creating().orTask()},
+		{"DELETE /v1/vms/{name}/snapshots/{tag}", "vmDeleteSnapshot", "Delete a snapshot", jsonOp(s.deleteSnapshot).orTask()},
+		{"POST /v1/vms/{name}/restore", "vmRestore", "Put a VM's disks back as a snapshot has them", jsonOp(s.restoreVM).orTask()},
+		{"POST /v1/vms/{name}/compact", "vmCompact", "Merge the layers that nothing needs apart", jsonOp(s.compactVM).orTask()},
+		{"POST /v1/vms/{name}/commit", "vmCommit", "Store a VM's system disk as an image", jsonOp(s.commitVM).creating().readingHeaders(ifNoneMatchHeader).orTask()},
+		{"POST /v1/vms/{name}/export", "vmExport", "Push a VM's system disk as one flat blob", jsonOp(s.exportVM).responding(linesType, jsonType).orTask()},
 
 		{"POST /v1/vms/{name}/exec", "vmExec", "Run a command in the guest", jsonOp(s.exec).responding(linesType)},
 		{"POST /v1/jobs", "vmJob", "Run a command in a throw-away VM", jsonOp(s.runJob).responding(linesType)},
@@ -50,13 +58,17 @@ func (s *Server) routes() []route {
 		{"POST /v1/vms/{name}/move", "vmMove", "Move the pointer", jsonOp(s.move)},
 
 		{"GET /v1/images", "imageList", "List images", jsonOp(s.listImages)},
-		{"GET /v1/images/{ref...}", "imageInspect", "Describe an image", jsonOp(s.inspectImage)},
-		{"DELETE /v1/images/{ref...}", "imageRemove", "Drop an image's name; a missing one is no error", jsonOp(s.removeImage)},
-		{"POST /v1/images/pull", "imagePull", "Store an image from a registry or a URL", jsonOp(s.pullImage).responding(linesType, jsonType)},
-		{"POST /v1/images/push", "imagePush", "Send an image to the registry that it names", jsonOp(s.pushImage).responding(linesType, jsonType)},
+		{"GET /v1/images/{ref...}", "imageInspect", "Describe an image", jsonOp(s.inspectImage).withETag()},
+		{"DELETE /v1/images/{ref...}", "imageRemove", "Drop an image's name; a missing one is no error", jsonOp(s.removeImage).readingHeaders(ifMatchHeader).orTask()},
+		{"POST /v1/images/pull", "imagePull", "Store an image from a registry or a URL", jsonOp(s.pullImage).responding(linesType, jsonType).orTask()},
+		{"POST /v1/images/push", "imagePush", "Send an image to the registry that it names", jsonOp(s.pushImage).responding(linesType, jsonType).orTask()},
 		{"POST /v1/images/tag", "imageTag", "Give an image a further name", jsonOp(s.tagImage).creating()},
 		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhdx or vdi disk as an image", jsonOp(s.importImage).creating().uploading(bytesType).readingHeaders(ifNoneMatchHeader)},
 		{"POST /v1/images/save", "imageSave", "Download an image as one flat qcow2", rawOp(bytesType, s.saveImage)},
+
+		{"GET /v1/tasks", "taskList", "List the tasks that are running", jsonOp(s.listTasks)},
+		{"GET /v1/tasks/{id}", "taskInspect", "Describe a task, with its outcome once it has ended", jsonOp(s.inspectTask)},
+		{"POST /v1/tasks/{id}/cancel", "taskCancel", "Ask a task to stop; its outcome says whether it did", jsonOp(s.cancelTask)},
 
 		{"GET /v1/events", "hostEvents", "Follow every change to VMs and images", rawOp(eventsType, s.followEvents).sendingEvents(reflect.TypeFor[changeEvent]())},
 		{"GET /v1/doctor", "hostDoctor", "Check that the host can run macOS", jsonOp(s.doctor)},
@@ -66,6 +78,7 @@ func (s *Server) routes() []route {
 		{"GET /v1/version", "hostVersion", "Get the server's version", jsonOp(s.version)},
 		{"GET /v1/openapi.json", "hostOpenAPI", "Get this document", rawOp(jsonType, s.openAPI)},
 		{"POST /v1/session", "hostSignIn", "Trade the code of the printed link for the token", jsonOp(s.signIn).withoutToken()},
+		{"DELETE /v1/session", "hostSignOut", "Make the printed link useless; the token stays valid", jsonOp(s.signOut)},
 		{"GET /metrics", "hostMetrics", "Get metrics for Prometheus", rawOp(metricsType, s.scrape)},
 		{"GET /healthz", "hostHealth", "Learn that the server is up and can read its state", rawOp(textType, s.health).withoutToken()},
 	}

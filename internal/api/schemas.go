@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"path"
 	"reflect"
 	"strings"
@@ -33,12 +34,13 @@ func newSchemas() *schemas {
 	pending := &jsonschema.Schema{Type: "object", Description: "the settings that change at the next start"}
 	addSettings(pending, spec.Changeable())
 	return &schemas{named: map[string]*jsonschema.Schema{}, options: jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[durationText](): {Types: []string{"string", "number"}},
-		reflect.TypeFor[[]byte]():       {Type: "string", ContentEncoding: "base64"},
-		reflect.TypeFor[time.Time]():    {Type: "string", Format: "date-time"},
-		reflect.TypeFor[spec.State]():   states,
-		reflect.TypeFor[spec.Change]():  pending,
-		reflect.TypeFor[fault.Kind]():   kinds,
+		reflect.TypeFor[durationText]():    {Types: []string{"string", "number"}},
+		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
+		reflect.TypeFor[time.Time]():       {Type: "string", Format: "date-time"},
+		reflect.TypeFor[json.RawMessage](): {Type: "object"},
+		reflect.TypeFor[spec.State]():      states,
+		reflect.TypeFor[spec.Change]():     pending,
+		reflect.TypeFor[fault.Kind]():      kinds,
 	}}}
 }
 
@@ -67,6 +69,8 @@ func (s *schemas) ref(t reflect.Type) *jsonschema.Schema {
 		name = "VM"
 	case reflect.TypeFor[image.View]():
 		name = "Image"
+	case reflect.TypeFor[taskStatus]():
+		name = "Task"
 	case reflect.TypeFor[changeEvent]():
 		name = "Event"
 	}

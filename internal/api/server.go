@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cocoon-macos/internal/engine"
@@ -39,6 +40,8 @@ type Server struct {
 
 	requests, streams semaphore
 	handlers          sync.WaitGroup // http.Server does not wait for WebSockets
+	tasks             taskList
+	linkRevoked       atomic.Bool // by a sign-out
 	watcher           *watcher
 	metrics           *metrics
 	document          func() ([]byte, error)
@@ -88,6 +91,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	go func() {
 		defer close(closed)
 		s.watcher.run(ctx)
+		s.tasks.close()
 		const undoTimeout = 3 * time.Minute
 		shutdownCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 		defer cancel()

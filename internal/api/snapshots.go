@@ -1,9 +1,13 @@
 package api
 
 import (
+	"time"
+
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/disk"
 	"cocoon-macos/internal/vm/spec"
+	"cocoon-macos/internal/vocab"
 )
 
 func (s *Server) listSnapshots(c *call, _ none) ([]disk.SnapshotInfo, error) {
@@ -23,13 +27,34 @@ func (s *Server) takeSnapshot(c *call, in snapshotRequest) (snapshotTag, error) 
 	return snapshotTag{tag}, err
 }
 
-func (s *Server) deleteSnapshot(c *call, _ none) (none, error) {
-	return none{}, s.engine.DeleteSnapshot(c.ctx, c.vmName, c.r.PathValue("tag"))
+// createdTime parses the time by which a request tells a snapshot from a later one with its tag. It is zero if left out.
+func createdTime(text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	created, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		return time.Time{}, fault.Invalid.Errorf("%s must be a time as the list of snapshots gives it, not %.60q", vocab.Field("created"), text)
+	}
+	return created, nil
+}
+
+type deleteSnapshotQuery struct {
+	Created string `json:"created,omitempty" jsonschema:"refuse unless the snapshot is listed with this time"`
+}
+
+func (s *Server) deleteSnapshot(c *call, in deleteSnapshotQuery) (none, error) {
+	created, err := createdTime(in.Created)
+	if err != nil {
+		return none{}, err
+	}
+	return none{}, s.engine.DeleteSnapshotTakenAt(c.ctx, c.vmName, c.r.PathValue("tag"), created)
 }
 
 type restoreRequest struct {
-	Tag   string `json:"tag,omitempty" jsonschema:"the newest if left out"`
-	Force bool   `json:"force,omitempty" jsonschema:"cut a running VM's power and start it again, or discard saved RAM"`
+	Tag     string `json:"tag,omitempty" jsonschema:"the newest if left out"`
+	Created string `json:"created,omitempty" jsonschema:"refuse unless the snapshot is listed with this time"`
+	Force   bool   `json:"force,omitempty" jsonschema:"cut a running VM's power and start it again, or discard saved RAM"`
 	vncFields
 }
 
@@ -38,7 +63,11 @@ func (s *Server) restoreVM(c *call, in restoreRequest) (snapshotTag, error) {
 	if err != nil {
 		return snapshotTag{}, err
 	}
-	tag, err := s.engine.Restore(c.ctx, c.vmName, disk.RestoreOptions{Tag: in.Tag, Force: in.Force, VNC: vnc})
+	created, err := createdTime(in.Created)
+	if err != nil {
+		return snapshotTag{}, err
+	}
+	tag, err := s.engine.Restore(c.ctx, c.vmName, disk.RestoreOptions{Tag: in.Tag, Created: created, Force: in.Force, VNC: vnc})
 	return snapshotTag{tag}, err
 }
 
@@ -50,6 +79,13 @@ func (s *Server) compactVM(c *call, _ none) (spec.Status, error) {
 }
 
 func (s *Server) commitVM(c *call, in imageRef) (image.View, error) {
+	noClobber, err := wantsFreeName(c.r)
+	switch {
+	case err != nil:
+		return image.View{}, err
+	case noClobber:
+		return imageView(s.engine.CommitNew(c.ctx, c.vmName, in.Ref))
+	}
 	return imageView(s.engine.Commit(c.ctx, c.vmName, in.Ref))
 }
 

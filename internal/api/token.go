@@ -119,5 +119,13 @@ func (s *Server) signIn(_ *call, in signInRequest) (session, error) {
 	if !sameSecret(in.Code, s.credentials.code) || time.Now().After(s.credentials.codeExpires) {
 		return session{}, httpErrorf(http.StatusUnauthorized, "the link has expired, or is from an earlier start of the server; sign in with the token")
 	}
+	if s.linkRevoked.Load() {
+		return session{}, httpErrorf(http.StatusUnauthorized, "the link was ended by a sign-out; sign in with the token, or restart the server for a new link")
+	}
 	return session{s.credentials.token}, nil
+}
+
+func (s *Server) signOut(*call, none) (none, error) {
+	s.linkRevoked.Store(true)
+	return none{}, nil
 }

@@ -10,7 +10,11 @@ import (
 func (s *Server) listVMs(c *call, _ none) ([]spec.Status, error) { return s.engine.List(c.ctx) }
 
 func (s *Server) inspectVM(c *call, _ none) (spec.Status, error) {
-	return s.engine.Inspect(c.ctx, c.vmName)
+	status, err := s.engine.Inspect(c.ctx, c.vmName)
+	if err == nil {
+		setETag(c, status.VMID)
+	}
+	return status, err
 }
 
 // firstBoot says whether and how a new VM is started.

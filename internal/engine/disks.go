@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/image"
@@ -23,6 +24,11 @@ func (e *Engine) ListSnapshots(name string) ([]disk.SnapshotInfo, error) {
 	return disk.ListSnapshots(e.store, name)
 }
 
+// DeleteSnapshotTakenAt is DeleteSnapshot that spares a snapshot that was not taken at created, unless that is zero.
+func (e *Engine) DeleteSnapshotTakenAt(ctx context.Context, name, tag string, created time.Time) error {
+	return disk.DeleteSnapshotTakenAt(ctx, e.store, name, tag, created)
+}
+
 // Restore puts a VM's disks back as a snapshot has them, and returns its tag.
 func (e *Engine) Restore(ctx context.Context, name string, o disk.RestoreOptions) (string, error) {
 	o.VNC = e.defaults.vnc(o.VNC)
@@ -37,6 +43,11 @@ func (e *Engine) Compact(ctx context.Context, name string) error {
 // Commit stores a VM's system disk as the image ref.
 func (e *Engine) Commit(ctx context.Context, name, ref string) (image.Image, error) {
 	return disk.Commit(ctx, e.store, name, ref)
+}
+
+// CommitNew is Commit that fails with image.ErrNameTaken rather than take the name from another image.
+func (e *Engine) CommitNew(ctx context.Context, name, ref string) (image.Image, error) {
+	return disk.CommitNew(ctx, e.store, name, ref)
 }
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.

@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
@@ -50,6 +52,11 @@ func (e *Engine) TagImage(ctx context.Context, source, target string) (image.Ima
 // RemoveImage drops a name, and the layers that nothing else needs. A missing name is no error.
 func (e *Engine) RemoveImage(ctx context.Context, ref string) error {
 	return e.store.Images.Remove(ctx, ref)
+}
+
+// RemoveImageIfSame is RemoveImage that fails with image.ErrReplaced unless the name's image has this id.
+func (e *Engine) RemoveImageIfSame(ctx context.Context, ref string, id digest.Digest) error {
+	return e.store.Images.RemoveIfSame(ctx, ref, id)
 }
 
 // ImportImageFile stores a disk on the host as the image ref.

@@ -67,6 +67,17 @@ func Expecting(ctx context.Context, name, vmid string) context.Context {
 	return store.Expecting(ctx, name, vmid)
 }
 
+// UnreadableID is the vmid to expect of a VM whose record is too damaged to show one.
+const UnreadableID = store.UnreadableID
+
+// ErrReplaced marks the conflict of a context that is Expecting another VM.
+var ErrReplaced = store.ErrReplaced
+
+// CheckExpected fails if the name belongs to another VM than ctx is Expecting. It is for the verbs that take no lock.
+func (e *Engine) CheckExpected(ctx context.Context, name string) error {
+	return e.store.CheckExpected(ctx, name)
+}
+
 // Remove ends a VM at once and removes it. A missing one is no error.
 func (e *Engine) Remove(ctx context.Context, name string, force bool) error {
 	return provision.Remove(ctx, e.store, name, force)

@@ -68,3 +68,9 @@ func Typing(text string, interval time.Duration) (Input, error) {
 	}
 	return in, nil
 }
+
+// ToggleCapsLock is the input that presses Caps Lock. It holds the key for long, since macOS ignores a short press.
+func ToggleCapsLock() Input {
+	const hold = 200 * time.Millisecond
+	return Input{gestures: []gesture{press([]string{"caps_lock"}, hold, pressTime)}}
+}

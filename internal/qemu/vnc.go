@@ -2,10 +2,15 @@ package qemu
 
 import (
 	"context"
+	"io"
 	"net"
 	"os"
 	"syscall"
+	"time"
 )
+
+// vncTimeout is how long QEMU gets for one short exchange over VNC.
+const vncTimeout = 30 * time.Second
 
 // OpenVNC returns a VNC connection that needs no listener and asks for no password.
 // It outlives the Monitor.
@@ -37,4 +42,34 @@ func (m *Monitor) OpenVNC(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	return net.FileConn(ours)
+}
+
+// ReleaseKeys lets go of the keys that VNC viewers hold down. QEMU does that whenever a viewer leaves.
+func (m *Monitor) ReleaseKeys(ctx context.Context) error {
+	vnc, err := m.OpenVNC(ctx)
+	if err != nil {
+		return err
+	}
+	defer vnc.Close()
+	if err := vnc.SetDeadline(time.Now().Add(vncTimeout)); err != nil {
+		return err
+	}
+	if err := vnc.(*net.UnixConn).CloseWrite(); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, vnc) // until QEMU has closed its end
+	return err
+}
+
+// CapsLock reports whether the guest has lit the Caps Lock light. QMP cannot tell, so it asks over VNC.
+func (m *Monitor) CapsLock(ctx context.Context) (bool, error) {
+	vnc, err := m.OpenVNC(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer vnc.Close()
+	if err := vnc.SetDeadline(time.Now().Add(vncTimeout)); err != nil {
+		return false, err
+	}
+	return readCapsLock(vnc)
 }

@@ -112,9 +112,9 @@ func settingNames(settings []spec.Setting) []string {
 }
 
 func (d document) gives(e endpoint) string {
-	for status, answer := range e.Responses { // there is one beside the default, which is the error
+	for status, answer := range e.Responses { // there is one beside the error and the task
 		switch status {
-		case "default":
+		case "default", strconv.Itoa(http.StatusAccepted):
 		case strconv.Itoa(http.StatusSwitchingProtocols):
 			return "a WebSocket"
 		default:
@@ -140,7 +140,7 @@ func (d document) describeValue(s schema) string {
 		return "a list; each: " + d.describeValue(*s.Items)
 	}
 	fields := d.fields(s)
-	for _, name := range []string{"VM", "Image"} {
+	for _, name := range []string{"VM", "Image", "Task"} {
 		known := d.fields(d.Components.Schemas[name])
 		if len(without(known, fields)) == 0 {
 			return joinParts(" with ", name, codeList(without(fields, known)))

@@ -53,6 +53,7 @@ func TestEveryOperation(t *testing.T) {
 		{"images", hostWithoutGuests, images},
 		{"stopped VMs", hostWithoutGuests, stoppedVMs},
 		{"host", hostWithoutGuests, hostRoutes},
+		{"tasks", hostWithoutGuests, tasks},
 		{"exec", hostWithRunningGuest, exec},
 		{"files", hostWithRunningGuest, files},
 		{"screen", hostWithRunningGuest, screen},
@@ -181,6 +182,8 @@ func hostRoutes(t *testing.T, h *harness.Host, c client) {
 	contains(t, c.ok("GET /healthz", ""), "ok")
 	_, code, _ := strings.Cut(c.Link, "#code=")
 	contains(t, c.ok("POST /v1/session", fmt.Sprintf(`{"code": %q}`, code)), c.Token)
+	c.ok("DELETE /v1/session", "")
+	c.fails(401, "ended by a sign-out", "POST /v1/session", fmt.Sprintf(`{"code": %q}`, code))
 
 	events := c.open("GET /v1/events", "")
 	equal(t, "the first event", events.next().Type, "inventory")

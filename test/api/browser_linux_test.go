@@ -24,16 +24,18 @@ type browser struct {
 	ctx context.Context
 }
 
+// newBrowser starts Chromium, and returns a tab of it.
 func newBrowser(t *testing.T, server *harness.Server) browser {
+	t.Helper()
+	return newTab(startChromium(t), t, server)
+}
+
+// startChromium returns the context in which tabs are opened.
+func startChromium(t *testing.T) context.Context {
 	t.Helper()
 	path, err := osexec.LookPath("chromium")
 	if err != nil {
 		t.Skip("there is no chromium on the PATH; run scripts/install browser")
-	}
-	noVNC := harness.Must[*http.Response](t)(server.Do(t.Context(), "GET /console/novnc/core/rfb.js", nil))
-	_ = noVNC.Body.Close()
-	if noVNC.StatusCode != http.StatusOK {
-		t.Skip("the console is not embedded; run scripts/install console")
 	}
 	options := append(
 		chromedp.DefaultExecAllocatorOptions[:], // they turn off sync and background networking
@@ -43,11 +45,26 @@ func newBrowser(t *testing.T, server *harness.Server) browser {
 	)
 	ctx, endBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, endTab := chromedp.NewContext(ctx)
-	var watching sync.WaitGroup
 	t.Cleanup(func() {
 		_ = chromedp.Cancel(ctx) // waits for it to close, so that its profile can be removed
 		endTab()
 		endBrowser()
+	})
+	harness.Check(t, chromedp.Do(ctx))
+	return ctx
+}
+
+func newTab(chromium context.Context, t *testing.T, server *harness.Server) browser {
+	t.Helper()
+	noVNC := harness.Must[*http.Response](t)(server.Do(t.Context(), "GET /console/novnc/core/rfb.js", nil))
+	_ = noVNC.Body.Close()
+	if noVNC.StatusCode != http.StatusOK {
+		t.Skip("the console is not embedded; run scripts/install console")
+	}
+	ctx, endTab := chromedp.NewContext(chromium)
+	var watching sync.WaitGroup
+	t.Cleanup(func() {
+		endTab()
 		watching.Wait()
 	})
 	messages := chromedp.Console(ctx)
@@ -104,8 +121,20 @@ func (b browser) sees(selector, text string) {
 	b.await(find(selector, text))
 }
 
-// click uses the mouse on an element, once it is there, enabled and covered by nothing.
+// click uses the mouse on an element.
 func (b browser) click(selector, text string) {
+	b.t.Helper()
+	b.clickAt(b.spot(selector, text), 1)
+}
+
+// clickAt makes a click that is the nth in quick succession.
+func (b browser) clickAt(spot [2]float64, nth int) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(spot[0], spot[1], chromedp.ClickCount(nth)))
+}
+
+// spot returns the middle of an element, once it is there, enabled and covered by nothing.
+func (b browser) spot(selector, text string) [2]float64 {
 	b.t.Helper()
 	b.await(fmt.Sprintf(`((e) => {
 		if (!e || e.disabled) return false;
@@ -114,8 +143,7 @@ func (b browser) click(selector, text string) {
 		window.spot = [box.x + box.width / 2, box.y + box.height / 2];
 		return e.contains(document.elementFromPoint(...spot));
 	})(%s)`, find(selector, text)))
-	spot := evaluate[[2]float64](b, "spot")
-	b.do(chromedp.MouseClickXY(spot[0], spot[1]))
+	return evaluate[[2]float64](b, "spot")
 }
 
 func (b browser) press(keys string, modifiers ...chromedp.Modifier) {

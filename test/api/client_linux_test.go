@@ -101,6 +101,26 @@ type answer struct {
 	close  func()
 }
 
+// with returns a client that also sends this header.
+func (c client) with(name, value string) client {
+	server := *c.Server
+	next := server.Client.Transport
+	server.Client = &http.Client{Timeout: server.Client.Timeout, Transport: headerAdder{next, name, value}}
+	c.Server = &server
+	return c
+}
+
+type headerAdder struct {
+	next        http.RoundTripper
+	name, value string
+}
+
+func (a headerAdder) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set(a.name, a.value)
+	return a.next.RoundTrip(r)
+}
+
 func (c client) open(line, body string) answer {
 	c.t.Helper()
 	op := c.operation(line)

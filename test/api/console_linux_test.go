@@ -47,13 +47,12 @@ func signIn(_ *harness.Host, server *harness.Server, b browser) {
 	b.do(chromedp.Navigate(server.URL))
 	b.fill("token", "not-the-token"+kb.Enter)
 	b.sees(".problem", "not this server’s token")
-	b.fill("token", server.Token+kb.Enter)
-	b.sees("h2", "No VMs yet")
-	b.click("button", "Sign out")
-	b.sees("h1", "Sign in")
 	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(server.Link))
 	b.sees("h2", "No VMs yet")
 	equal(b.t, "the address, with the cookies", evaluate[string](b, "location.hash + document.cookie"), "#/vms")
+	b.click("button", "Sign out")
+	b.fill("token", server.Token+kb.Enter)
+	b.sees("h2", "No VMs yet")
 }
 
 func pullAnImage(h *harness.Host, _ *harness.Server, b browser) {
@@ -160,13 +159,16 @@ func showWarnings(h *harness.Host, _ *harness.Server, b browser) {
 	h.OK("image", "rm", "live:1")
 
 	// A notice goes away by itself, so an observer records it.
-	b.await(`(new MutationObserver(() => { window.sawNotice ||= ` + find(".toast.info", "On its way.") + `; }).observe(toasts, {childList: true}), true)`)
+	b.await(`(new MutationObserver(() => { window.sawNotice ||= ` + find(".toast.info", "holds from its next start") + `; }).observe(toasts, {childList: true}), true)`)
+	b.await(`import('/console/js/tasks.js').then((tasks) => tasks.runTask('PATCH', 'vms/mac', {body: {offline: true}}))`)
+	b.await(`window.sawNotice`)
+	h.OK("vm", "set", "mac", "--offline=false")
+
 	// No button gives the other forms at will, so the page's own client is handed such responses.
 	for _, c := range []struct{ call, body, options string }{
 		{`call('GET', 'images')`, `[]`, `{headers: [['Content-Type', 'application/json'], ['Cocoon-Warning', 'first'], ['Cocoon-Warning', 'a%2C %3Ci%3E%C3%A9']]}`},
 		{`request('GET', 'file')`, `text`, `{headers: [['Cocoon-Warning', 'first'], ['Cocoon-Warning', 'a%2C %3Ci%3E%C3%A9']]}`},
 		{`call('POST', 'gc')`, `{"error": {"kind": "failed"}, "warnings": ["first", "a, <i>é"]}`, `{status: 500}`},
-		{`stream('vms', {}, {})`, `{"notice": "on its way"}` + "\n" + `{"result": {}, "warnings": ["first", "a, <i>é"]}` + "\n", `{}`},
 	} {
 		b.await(fmt.Sprintf(`import('/console/js/api.js').then((api) => {
 			const realFetch = window.fetch;
@@ -177,7 +179,6 @@ func showWarnings(h *harness.Host, _ *harness.Server, b browser) {
 		b.dismiss("warning", "first.")
 		b.dismiss("warning", "a, <i>é.")
 	}
-	b.await(`window.sawNotice`)
 }
 
 func snapshotAndClone(h *harness.Host, _ *harness.Server, b browser) {
@@ -206,7 +207,7 @@ func snapshotAndClone(h *harness.Host, _ *harness.Server, b browser) {
 	b.sees(".pill", "Running")
 	equal(b.t, "the clone's state", h.Inspect("copy").State, spec.Running)
 	h.OK("vm", "stop", "--force", "copy")
-	b.sees("h2", "Not running")
+	b.sees("h2", "Killed")
 }
 
 func showMarkupAsText(h *harness.Host, _ *harness.Server, b browser) {

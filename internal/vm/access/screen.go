@@ -2,6 +2,7 @@ package access
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"image"
 	"image/png"
@@ -14,6 +15,7 @@ import (
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/store"
+	"cocoon-macos/internal/wait"
 )
 
 // FullSize is the width of a screenshot that is not scaled down.
@@ -48,13 +50,41 @@ func Screenshot(ctx context.Context, s *store.Store, name string, width int) ([]
 }
 
 // Type types text on a US keyboard, a character every interval (see guest.KeyInterval).
-// If any character has no key, nothing is typed.
+// If any character has no key, nothing is typed. Caps Lock is off while it types.
 func Type(ctx context.Context, s *store.Store, name, text string, interval time.Duration) error {
 	input, err := guest.Typing(text, interval)
 	if err != nil {
 		return err
 	}
-	return sendInput(ctx, s, name, input)
+	capsLock, err := isCapsLockOn(ctx, s, name)
+	if err != nil {
+		return err
+	}
+	if !capsLock {
+		return sendInput(ctx, s, name, input)
+	}
+	if err := toggleCapsLock(ctx, s, name); err != nil {
+		return err
+	}
+	typingErr := sendInput(ctx, s, name, input)
+	toggleErr := toggleCapsLock(ctx, s, name)
+	return cmp.Or(typingErr, toggleErr)
+}
+
+func isCapsLockOn(ctx context.Context, s *store.Store, name string) (bool, error) {
+	monitor, err := dialMonitor(ctx, s, name)
+	if err != nil {
+		return false, err
+	}
+	defer monitor.Close()
+	return monitor.CapsLock(ctx)
+}
+
+// toggleCapsLock is not cancelled, so that Caps Lock ends as it began.
+func toggleCapsLock(ctx context.Context, s *store.Store, name string) error {
+	ctx, cancel := wait.ForUndo(ctx)
+	defer cancel()
+	return sendInput(ctx, s, name, guest.ToggleCapsLock())
 }
 
 // PressKeys presses chords such as "cmd-space", one after the other.

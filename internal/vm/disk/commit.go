@@ -11,7 +11,18 @@ import (
 )
 
 // Commit stores a VM's system disk as the image ref: its image's layers, and one more with all that changed.
-func Commit(ctx context.Context, s *store.Store, name, ref string) (committed image.Image, err error) {
+func Commit(ctx context.Context, s *store.Store, name, ref string) (image.Image, error) {
+	return commit(ctx, s, name, ref, s.Images.Put)
+}
+
+// CommitNew is Commit that fails with image.ErrNameTaken rather than take the name from another image.
+func CommitNew(ctx context.Context, s *store.Store, name, ref string) (image.Image, error) {
+	return commit(ctx, s, name, ref, s.Images.PutNew)
+}
+
+type putImage func(ctx context.Context, ref string, layers layer.Stack) (image.Image, error)
+
+func commit(ctx context.Context, s *store.Store, name, ref string, put putImage) (committed image.Image, err error) {
 	if err := image.CheckName(ref); err != nil {
 		return image.Image{}, err
 	}
@@ -20,7 +31,7 @@ func Commit(ctx context.Context, s *store.Store, name, ref string) (committed im
 		if err != nil {
 			return err
 		}
-		committed, err = s.Images.Put(ctx, ref, stack)
+		committed, err = put(ctx, ref, stack)
 		return err
 	})
 	return committed, err

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"syscall"
+	"time"
 
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/finisher"
@@ -13,13 +15,17 @@ import (
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
 	"cocoon-macos/internal/vocab"
+	"cocoon-macos/internal/wait"
 )
+
+const vncField vocab.Field = "vnc"
 
 // RestoreOptions choose a snapshot to go back to.
 type RestoreOptions struct {
-	Tag   string    // "" is the newest
-	Force bool      // cut a running VM's power and start it again, or discard a suspended one's RAM
-	VNC   *spec.VNC // for that start
+	Tag     string    // "" is the newest
+	Created time.Time // if set, the snapshot must be the one taken then
+	Force   bool      // cut a running VM's power and start it again, or discard a suspended one's RAM
+	VNC     *spec.VNC // for that start
 }
 
 // Restore puts a VM's disks back as a snapshot has them, and returns its tag. Every snapshot stays.
@@ -29,7 +35,7 @@ func Restore(ctx context.Context, s *store.Store, name string, o RestoreOptions)
 		return "", err
 	}
 	defer vm.Unlock()
-	snapshot, err := vm.FindSnapshot(o.Tag)
+	snapshot, err := findSnapshot(vm, o.Tag, o.Created)
 	if err != nil {
 		return "", err
 	}
@@ -52,6 +58,15 @@ func Restore(ctx context.Context, s *store.Store, name string, o RestoreOptions)
 		if err := power.CheckPorts(nil, nil, o.VNC, vm.Net.Mode); err != nil {
 			return "", err
 		}
+	}
+	if err := context.Cause(ctx); err != nil {
+		return "", err
+	}
+	// From the power cut on, a cancellation would leave the VM off.
+	ctx, cancel := wait.ForUndo(ctx)
+	defer cancel()
+	if o.VNC == nil && run.VNC.IsValid() {
+		event.Warnf(ctx, "vm %q starts again without its VNC port %d; a restore keeps that open only if it is given %s", name, run.VNC.Port(), vncField)
 	}
 	task := finisher.Restore{Tag: snapshot.Tag, QEMU: run.QEMU, Start: spec.Start{VNC: o.VNC, Accel: spec.Accel(run.Boot.Accel)}}
 	watching := finisher.TryStart(ctx, vm, &task)

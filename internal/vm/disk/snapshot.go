@@ -71,8 +71,22 @@ func generateTag(r store.Record, now time.Time) string {
 	return tag
 }
 
+// findSnapshot is FindSnapshot that refuses a snapshot that was not taken at created, unless that is zero.
+func findSnapshot(vm *store.Locked, tag string, created time.Time) (store.Snapshot, error) {
+	snapshot, err := vm.FindSnapshot(tag)
+	if err == nil && !created.IsZero() && !created.Equal(snapshot.Created) {
+		return store.Snapshot{}, fault.Conflict.Errorf("another snapshot of vm %q has taken the tag %q meanwhile, so nothing was done", vm.Name, snapshot.Tag)
+	}
+	return snapshot, err
+}
+
 // DeleteSnapshot forgets a snapshot, and frees the layers that only it needed.
 func DeleteSnapshot(ctx context.Context, s *store.Store, name, tag string) error {
+	return DeleteSnapshotTakenAt(ctx, s, name, tag, time.Time{})
+}
+
+// DeleteSnapshotTakenAt is DeleteSnapshot that spares a snapshot that was not taken at created, unless that is zero.
+func DeleteSnapshotTakenAt(ctx context.Context, s *store.Store, name, tag string, created time.Time) error {
 	if tag == "" {
 		return fault.Invalid.Errorf("name the snapshot to delete with %s", vocab.Tag)
 	}
@@ -81,7 +95,7 @@ func DeleteSnapshot(ctx context.Context, s *store.Store, name, tag string) error
 		return err
 	}
 	defer vm.Unlock()
-	if _, err := vm.FindSnapshot(tag); err != nil {
+	if _, err := findSnapshot(vm, tag, created); err != nil {
 		return err
 	}
 	next := vm.Record

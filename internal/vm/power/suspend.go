@@ -64,6 +64,10 @@ func saveGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor) err
 	if saved.QEMU, err = monitor.Build(ctx); err != nil {
 		return err
 	}
+	// A viewer's release of a key would come too late, and the guest would resume with that key down.
+	if err := monitor.ReleaseKeys(ctx); err != nil {
+		return err
+	}
 	if err := monitor.Pause(ctx); err != nil {
 		return err
 	}

@@ -1,11 +1,18 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"cocoon-macos/internal/fault"
 )
+
+// ErrReplaced marks the refusal to act on a name that another VM has taken.
+var ErrReplaced = errors.New("now belongs to another VM")
+
+// UnreadableID is the vmid to expect of a VM whose record is too damaged to show one.
+const UnreadableID = "unreadable"
 
 type expectedKey struct{ name string }
 
@@ -26,12 +33,10 @@ func (s *Store) CheckExpected(ctx context.Context, name string) error {
 	}
 	record, err := s.ReadToShow(name)
 	switch {
-	case errors.Is(err, ErrMissing):
+	case errors.Is(err, ErrMissing), cmp.Or(record.VMID, UnreadableID) == vmid:
 		return nil
 	case err != nil:
 		return err
-	case record.VMID != vmid:
-		return fault.Conflict.Errorf("the name %q now belongs to another VM, which was left as it is", name)
 	}
-	return nil
+	return fault.Conflict.Errorf("the name %q %w, which was left as it is", name, ErrReplaced)
 }

@@ -1,10 +1,12 @@
 // Calls the server. The token is kept in localStorage and never in a cookie: a cookie would
 // also go to every other port of this host, those that guests publish among them.
 
-import { showNotice, showWarnings } from './toast.js';
+import { showWarnings } from './toast.js';
 
-const linesType = 'application/x-ndjson';
 const tokenKey = 'cocoon-macos.token';
+
+/** How many milliseconds the server gets for an answer that needs no work. */
+export const answerTimeout = 8000;
 
 export const session = {
   get token() { return localStorage.getItem(tokenKey); },
@@ -14,6 +16,11 @@ export const session = {
     window.dispatchEvent(new Event('signedout'));
   },
 };
+
+// The tabs of a browser share the token, so each follows the others' signing in and out.
+addEventListener('storage', ({ key }) => {
+  if (key === tokenKey || key === null) window.dispatchEvent(new Event(session.token ? 'signedin' : 'signedout'));
+});
 
 /** An error of the API. Its field, if it has one, is the JSON name of the input that it is about. */
 export class Failure extends Error {
@@ -26,6 +33,16 @@ export class Failure extends Error {
 }
 
 const unreachable = () => new Failure({ kind: 'unreachable', message: 'the server cannot be reached' });
+
+/**
+ * @param {Error} error that fetch, or a read of its body, threw
+ * @param {AbortSignal} [signal] the request's
+ * @returns {Error}
+ */
+function connectionFailure(error, signal) {
+  if (signal?.reason?.name === 'TimeoutError') return new Failure({ kind: 'timeout', message: 'the server does not answer' });
+  return signal?.aborted ? error : unreachable();
+}
 
 /**
  * Reads the warnings of a response whose body has no place for them.
@@ -46,21 +63,27 @@ function failureOf(status, body, token) {
 
 export const vmPath = (name, rest = '') => `vms/${encodeURIComponent(name)}${rest}`;
 
-/** Returns a response that has succeeded, or throws a Failure. */
-export async function request(method, path, { body, signal, accept = 'application/json', token = session.token } = {}) {
-  const headers = { Accept: accept, Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' };
-  const response = await fetch(`v1/${path}`, { method, headers, signal, body: body && JSON.stringify(body) })
-    .catch((error) => { throw signal?.aborted ? error : unreachable(); });
+/**
+ * The precondition that a name still belongs to the VM or the image that the user was shown.
+ * @param {string} id
+ * @returns {Record<string, string>}
+ */
+export const ifMatch = (id) => ({ 'If-Match': `"${id}"` });
+
+/** Returns a response that has succeeded, or throws a Failure. With keepalive, a reload does not keep it from being sent. */
+export async function request(method, path, { body, signal, headers: more, keepalive, accept = 'application/json', token = session.token } = {}) {
+  const headers = { ...more, Accept: accept, Authorization: `Bearer ${token}`, 'Content-Type': 'application/json' };
+  const response = await fetch(`v1/${path}`, { method, headers, signal, keepalive, body: body && JSON.stringify(body) })
+    .catch((error) => { throw connectionFailure(error, signal); });
   if (!response.ok) throw failureOf(response.status, await response.json().catch(() => null), token);
-  // call and stream take the warnings from the body, which has them in full.
-  const mayHoldWarnings = ['application/json', linesType].includes(response.headers.get('Content-Type'));
-  if (!mayHoldWarnings) showWarnings(headerWarnings(response));
+  // call takes the warnings from the body, which has them in full.
+  if (response.headers.get('Content-Type') !== 'application/json') showWarnings(headerWarnings(response));
   return response;
 }
 
 /** Sends a request, shows its warnings, and returns its JSON result, or null if it has none. */
-export async function call(method, path, body, signal) {
-  const response = await request(method, path, { body, signal });
+export async function call(method, path, options) {
+  const response = await request(method, path, options);
   if (response.status === 204) return null;
   const result = await response.json();
   showWarnings(result.warnings ?? headerWarnings(response));
@@ -72,7 +95,7 @@ export async function* lines(response, signal) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = '';
   while (true) {
-    const { value, done } = await reader.read().catch((error) => { throw signal.aborted ? error : unreachable(); });
+    const { value, done } = await reader.read().catch((error) => { throw connectionFailure(error, signal); });
     if (done) return;
     const batch = (rest + value).split('\n');
     rest = batch.pop();
@@ -80,28 +103,14 @@ export async function* lines(response, signal) {
   }
 }
 
-/** Like call, for a POST that reports its progress. */
-export async function stream(path, body, { signal, report }) {
-  const response = await request('POST', path, { body, signal, accept: linesType });
-  for await (const batch of lines(response, signal)) {
-    for (const line of batch.map((text) => JSON.parse(text))) {
-      showWarnings(line.warnings);
-      if (line.notice) showNotice(line.notice);
-      if (line.error) throw new Failure(line.error);
-      if (line.result) return line.result;
-      if (line.progress) report(line.progress);
-    }
-  }
-  throw unreachable();
-}
-
 /** Sends a file. Unlike fetch, XMLHttpRequest tells how much has gone. */
-export function upload(path, file, { signal, report }) {
+export function upload(path, file, { signal, report, headers }) {
   return new Promise((resolve, reject) => {
     const xhr = new XMLHttpRequest();
     const { token } = session;
     xhr.open('POST', `v1/${path}`);
     xhr.setRequestHeader('Authorization', `Bearer ${token}`);
+    for (const [name, value] of Object.entries(headers)) xhr.setRequestHeader(name, value);
     xhr.responseType = 'json';
     xhr.upload.onprogress = ({ loaded, total }) => report({ label: 'uploading', done: loaded, total });
     xhr.onload = () => {

@@ -1,8 +1,10 @@
 // Modal forms, and their fields.
 
+import { Failure } from './api.js';
 import { button, fill, h } from './dom.js';
 import { labelledSentence, sentence } from './format.js';
 import { meter } from './meter.js';
+import { showError, showWarnings } from './toast.js';
 
 /** A labelled input. Its width is 'half', 'third' or the whole row. */
 export function field(label, name, { hint, width = '', tag = 'input', options = [], ...attributes } = {}) {
@@ -29,6 +31,15 @@ function valuesOf(form) {
  * @returns {HTMLInputElement[]} those whose values are sent
  */
 const inputsOf = (form) => [...form.elements].filter((input) => input.name && !input.disabled);
+
+/**
+ * The browser takes spaces for a value, but they are trimmed away.
+ * @param {HTMLFormElement} form
+ */
+function refuseBlanks(form) {
+  const blank = inputsOf(form).find((input) => input.required && (input.type === 'textarea' ? input.value : input.value.trim()) === '');
+  if (blank) throw new Failure({ kind: 'invalid', field: blank.name, message: `${blank.name} cannot be blank` });
+}
 
 /**
  * Shows an error in a form, and marks the input that it is about until that is edited.
@@ -64,40 +75,73 @@ export function modal({ title, text, className = '', role, onsubmit }, ...conten
 }
 
 /**
- * Asks, then calls act(values, {signal, report}). The dialog stays until that succeeds, so an
- * error appears beside what caused it. Closing the dialog cancels the request.
+ * Asks, then calls act(values, {signal, report}). The dialog stays until that ends, so an error appears beside what caused it.
+ * Cancel aborts the signal, and act then fails if it was in time. A verb that cannot be taken back
+ * once it is sent is not cancellable: its Cancel becomes Close, and its error a toast.
  */
-export function ask({ title, text, fields = [], verb, danger = false, act }) {
+export function ask({ title, text, fields = [], verb, danger = false, cancellable = true, act }) {
   const problem = h('p.problem', { role: 'alert' });
+  const goesOn = h('p.muted', { role: 'status' }, 'This can no longer be cancelled. It goes on if you close the dialog.');
   const progress = meter();
   const submit = h(danger ? 'button.danger' : 'button.primary', { type: 'submit' }, verb);
-  const cancel = button('Cancel', null, () => dialog.close());
-  const report = (update) => {
-    progress.element.hidden = false;
-    progress.report(update);
-  };
-  const setWaiting = (waiting) => {
-    submit.ariaDisabled = waiting;
+  const cancel = button('Cancel', null, () => cancelRequest() || dialog.close());
+  let pending = null; // the AbortController of the request that is under way
+
+  function showState() {
+    const committed = Boolean(pending) && !cancellable;
+    const cancelling = Boolean(pending?.signal.aborted);
+    goesOn.hidden = !committed;
     progress.element.hidden = true;
-    fill(submit, waiting && h('span.spinner'), verb);
-  };
+    submit.ariaDisabled = Boolean(pending);
+    fill(submit, pending && h('span.spinner'), cancelling ? 'Cancelling…' : verb);
+    fill(cancel, committed || cancelling ? 'Close' : 'Cancel');
+  }
+
+  /** @returns {boolean} whether there was a request to cancel */
+  function cancelRequest() {
+    if (!pending || !cancellable || pending.signal.aborted) return false;
+    pending.abort();
+    showState();
+    return true;
+  }
+
+  function report(update, retry) {
+    progress.element.hidden = !update && !retry;
+    progress.report(update, retry);
+  }
+
   async function onsubmit(event) {
     event.preventDefault();
-    if (submit.ariaDisabled === 'true') return;
-    setWaiting(true);
+    if (pending) return;
+    pending = new AbortController();
+    const { signal } = pending;
+    showState();
     const form = event.target;
     problem.textContent = '';
     for (const input of form.elements) input.removeAttribute('aria-invalid');
     try {
+      refuseBlanks(form);
       await act(valuesOf(form), { signal, report });
+      if (signal.aborted) showWarnings([`it was too late to cancel “${title.replace(/\?$/, '')}”, which is done`]);
       dialog.close();
     } catch (error) {
-      showProblem(form, problem, error);
-      setWaiting(false);
+      if (dialog.open && !signal.aborted) {
+        showProblem(form, problem, error);
+      } else {
+        if (error.name !== 'AbortError') showError(error);
+        dialog.close();
+      }
     }
+    pending = null;
+    showState();
   }
-  setWaiting(false);
+
+  showState();
   // Cancel comes first, so a confirmation opens with the focus on it.
-  const { dialog, signal } = modal({ title, text, onsubmit, role: danger && 'alertdialog' },
-    h('div.fields', fields), progress.element, problem, h('footer', cancel, submit));
+  const { dialog, signal: closed } = modal({ title, text, onsubmit, role: danger && 'alertdialog' },
+    h('div.fields', fields), progress.element, goesOn, problem, h('footer', cancel, submit));
+  dialog.addEventListener('cancel', (event) => { // Escape; a file input sends this event too
+    if (event.target === dialog && cancelRequest()) event.preventDefault();
+  });
+  closed.addEventListener('abort', cancelRequest);
 }

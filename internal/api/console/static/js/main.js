@@ -5,8 +5,11 @@ import { button, fill, h, iconButton, notice } from './dom.js';
 import { sentence } from './format.js';
 import { imagesPage } from './images.js';
 import { withMenu } from './menu.js';
-import { followLink, signInPage } from './signin.js';
-import { follow, store, unfollow } from './store.js';
+import { ignoreRepeats } from './repeats.js';
+import { followLink, signInPage, signOut } from './signin.js';
+import { changed, follow, onChange, store, unfollow } from './store.js';
+import { awaitsTasks, followTasks, unfollowTasks } from './tasks.js';
+import { dropTransfers, isUploading } from './transfers.js';
 import { vmPage } from './vm.js';
 import { vmsPage } from './vms.js';
 
@@ -14,8 +17,9 @@ const themeKey = 'cocoon-macos.theme';
 const main = document.getElementById('page');
 const nav = document.querySelector('nav');
 const banner = document.getElementById('offline');
+const toasts = document.getElementById('toasts');
 const host = h('span.host.clip');
-const signOut = iconButton('Sign out', 'leave', session.end);
+const leave = iconButton('Sign out', 'leave', signOut);
 
 let shown = {}; // a page is {title, element, update, close}, and here has the key that it was made for
 let signInProblem = '';
@@ -29,7 +33,7 @@ const loadingPage = () => ({
 
 const problemPage = () => ({
   title: 'No connection',
-  element: notice('alert', 'Cannot load this host', `${sentence(store.problem)} The console keeps trying.`, button('Try now', 'restore', follow)),
+  element: notice('alert', 'Cannot load this host', `${sentence(store.problem)} The console keeps trying.`, button('Try now', 'restore', followServer)),
 });
 
 /** Returns a key for what should be shown now, and a function that makes it. */
@@ -51,7 +55,7 @@ function render() {
     (main.querySelector('[data-first]') ?? main).focus({ preventScroll: true });
   }
   shown.update?.();
-  for (const element of [nav, signOut, host]) element.hidden = !session.token;
+  for (const element of [nav, leave, host]) element.hidden = !session.token;
   const section = location.hash.startsWith('#/images') ? '#/images' : '#/vms';
   for (const link of nav.children) link.ariaCurrent = link.hash === section ? 'page' : null;
   banner.hidden = !(session.token && store.loaded && store.problem);
@@ -59,9 +63,17 @@ function render() {
   if (banner.textContent !== warning) banner.textContent = warning;
 }
 
+/** A browser opens only six connections to a host, which tabs in the background must not use up. */
+function followServer() {
+  if (document.hidden) unfollow();
+  else follow();
+  if (document.hidden && !awaitsTasks()) unfollowTasks();
+  else followTasks();
+}
+
 function beginSession() {
   signInProblem = '';
-  follow();
+  followServer();
   render();
   call('GET', 'version').then((server) => {
     host.textContent = `Host: ${server.hostname}`;
@@ -71,8 +83,10 @@ function beginSession() {
 
 function endSession() {
   unfollow();
-  Object.assign(store, { loaded: false, problem: null });
-  fill(document.getElementById('toasts'));
+  unfollowTasks();
+  dropTransfers();
+  Object.assign(store, { loaded: false, streamProblem: null, pollProblem: null });
+  fill(toasts);
   for (const dialog of document.querySelectorAll('dialog')) dialog.close();
   render();
 }
@@ -92,17 +106,25 @@ const themes = () => [['system', 'Match the system'], ['light', 'Light'], ['dark
   { label, keys: theme === document.documentElement.dataset.theme && '✓', run: () => setTheme(theme) }));
 
 setTheme(localStorage.getItem(themeKey) ?? 'system');
-fill(document.getElementById('session'), host, withMenu(iconButton('Appearance', 'contrast'), themes), signOut);
-store.onchange = render;
+fill(document.getElementById('session'), host, withMenu(iconButton('Appearance', 'contrast'), themes), leave);
+ignoreRepeats();
+onChange(render);
+addEventListener('signedin', beginSession);
 addEventListener('signedout', endSession);
 addEventListener('hashchange', () => (location.hash.startsWith('#code=') ? load() : render()));
 addEventListener('beforeunload', (event) => {
-  if ([...store.transfers].some((entry) => entry.running)) event.preventDefault();
+  if (isUploading()) event.preventDefault();
 });
-// A browser opens only six connections to a host, which tabs in the background must not use up.
 document.addEventListener('visibilitychange', () => {
   if (!session.token) return;
-  if (document.hidden) unfollow();
-  else follow();
+  followServer();
+  changed();
+});
+// In full screen, only what is inside that element can be seen and clicked.
+document.addEventListener('fullscreenchange', () => {
+  const screen = document.fullscreenElement;
+  if (screen) screen.prepend(banner);
+  else main.before(banner);
+  (screen ?? document.body).append(toasts);
 });
 load();

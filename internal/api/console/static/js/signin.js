@@ -1,9 +1,10 @@
-// Signing in, by the link that `serve` prints or with the token.
+// Signing in, by the link that `serve` prints or with the token, and signing out.
 
-import { request, session } from './api.js';
+import { answerTimeout, request, session } from './api.js';
 import { field } from './dialog.js';
 import { h } from './dom.js';
 import { sentence } from './format.js';
+import { showWarnings } from './toast.js';
 
 /** Uses the code in the address, if there is one. It returns why that failed, or ''. */
 export async function followLink() {
@@ -11,11 +12,22 @@ export async function followLink() {
   if (code === null) return '';
   history.replaceState(null, '', '#/vms');
   try {
-    const response = await request('POST', 'session', { body: { code }, token: '' });
+    const response = await request('POST', 'session', { body: { code }, token: '', signal: AbortSignal.timeout(answerTimeout) });
     session.begin((await response.json()).token);
     return '';
   } catch (error) {
     return sentence(error.message);
+  }
+}
+
+/** Signs out every tab of this browser at once, and has the server end the printed link. */
+export async function signOut() {
+  const { token } = session;
+  session.end();
+  try {
+    await request('DELETE', 'session', { token, keepalive: true, signal: AbortSignal.timeout(answerTimeout) });
+  } catch (error) {
+    showWarnings([`you are signed out, but the printed link may still sign in: ${error.message}`]);
   }
 }
 
@@ -26,7 +38,7 @@ export function signInPage(reason, done) {
     const token = event.target.elements.token.value.trim();
     try {
       if (/[^!-~]/.test(token)) throw new Error('a token is one word of ASCII characters');
-      await request('GET', 'version', { token });
+      await request('GET', 'version', { token, signal: AbortSignal.timeout(answerTimeout) });
       session.begin(token);
       done();
     } catch (error) {
@@ -36,7 +48,7 @@ export function signInPage(reason, done) {
   const element = h('div.notice',
     h('img', { src: 'console/logo.svg', alt: '', width: 48, height: 48 }),
     h('h1', 'Sign in'),
-    h('p', 'Open the link that ', h('code', 'cocoon-macos serve'), ' printed, or paste its token.'),
+    h('p', 'Paste the token, or open the link that ', h('code', 'cocoon-macos serve'), ' printed. Signing out ends that link.'),
     h('form.panel', { onsubmit },
       h('div.fields', field('Token', 'token', {
         type: 'password', required: true, 'data-first': true, autocomplete: 'current-password',

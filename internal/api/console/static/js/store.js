@@ -4,13 +4,26 @@ import { lines, request } from './api.js';
 
 export const store = {
   loaded: false,
-  problem: null, // why the stream is down
+  streamProblem: null, // why the event stream is down
+  pollProblem: null, // why the server did not list its tasks
+  get problem() { return this.streamProblem ?? this.pollProblem; },
   vms: new Map(),
   images: new Map(),
+  tasks: new Map(), // those that run, by id
   busy: new Map(), // what this tab is doing to a VM, by its name
-  transfers: new Set(),
-  onchange() {},
+  transfers: new Set(), // the rows of this tab's uploads and failed pulls
 };
+
+const changes = new EventTarget();
+
+/** Tells whatever shows the store that it has changed. */
+export const changed = () => changes.dispatchEvent(new Event('change'));
+
+/**
+ * @param {() => void} listener
+ * @param {AbortSignal} [signal] removes it
+ */
+export const onChange = (listener, signal) => changes.addEventListener('change', listener, { signal });
 
 export const byName = (items) => [...items.values()].sort((a, b) => collator.compare(a.name, b.name));
 
@@ -24,7 +37,7 @@ function apply({ type, inventory, vm, image }) {
   if (inventory) {
     store.vms = new Map(inventory.vms.map((item) => [item.name, item]));
     store.images = new Map(inventory.images.map((item) => [item.name, item]));
-    Object.assign(store, { loaded: true, problem: null });
+    Object.assign(store, { loaded: true, streamProblem: null });
     return;
   }
   const [items, item] = vm ? [store.vms, vm] : [store.images, image];
@@ -40,21 +53,21 @@ export async function follow() {
   const reconnect = () => {
     if (!signal.aborted) follow();
   };
-  let silence;
+  let silence = setTimeout(reconnect, longestSilence);
   try {
     const response = await request('GET', 'events', { signal, accept: 'text/event-stream' });
     for await (const batch of lines(response, signal)) {
       clearTimeout(silence);
       silence = setTimeout(reconnect, longestSilence);
       batch.filter((line) => line.startsWith('data: ')).forEach((line) => apply(JSON.parse(line.slice('data: '.length))));
-      store.onchange();
+      changed();
     }
     throw new Error('the server has stopped');
   } catch (error) {
     clearTimeout(silence);
     if (signal.aborted) return;
-    store.problem = error.message;
-    store.onchange();
+    store.streamProblem = error.message;
+    changed();
     setTimeout(reconnect, retryDelay);
   }
 }

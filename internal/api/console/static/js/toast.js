@@ -3,6 +3,7 @@
 import { h, icon, iconButton } from './dom.js';
 import { sentence } from './format.js';
 
+const toasts = document.getElementById('toasts');
 const shortestStay = 4000;
 const stayPerCharacter = 80;
 
@@ -13,7 +14,6 @@ const stayPerCharacter = 80;
  * @param {string} text
  */
 function show(kind, symbol, text) {
-  const toasts = document.getElementById('toasts');
   const isProblem = kind === 'warning' || kind === 'error';
   const dismiss = () => toast.remove();
   const toast = h(`div.toast.${kind}`, { role: isProblem && 'alert' },
@@ -35,5 +35,7 @@ export function showWarnings(messages = []) {
   for (const message of messages) show('warning', 'alert', sentence(message));
 }
 
-/** @param {Error} error */
-export const showError = (error) => show('error', 'alert', sentence(error.message));
+/** @param {Error & {kind?: string}} error a cancellation is none to show */
+export function showError(error) {
+  if (error.kind !== 'cancelled') show('error', 'alert', sentence(error.message));
+}

@@ -1,28 +1,43 @@
 // What can be done to a VM. Whatever destroys something asks first.
 
-import { call, Failure, stream, vmPath } from './api.js';
+import { call, Failure, ifMatch, vmPath } from './api.js';
+import { activity } from './condition.js';
 import { ask, field } from './dialog.js';
 import { plural } from './format.js';
 import { createRequest, sourceFields } from './source.js';
-import { store } from './store.js';
+import { changed, store } from './store.js';
+import { runTask } from './tasks.js';
 import { showError, showSuccess } from './toast.js';
 
 export const isOn = (vm) => vm.pid !== 0;
 
 export const vmLink = (name) => `#/vms/${encodeURIComponent(name)}`;
 
+/**
+ * Runs a task on this very VM. It fails if another has taken the name since the user was shown this one.
+ * @param {{name: string, vmid: string}} vm
+ * @param {string} method
+ * @param {string} rest of the path, after the VM's name
+ * @param {import('./tasks.js').Watch & {body?: object, headers?: Record<string, string>}} [options]
+ * @returns {Promise<object>}
+ */
+function change(vm, method, rest, options = {}) {
+  return runTask(method, vmPath(vm.name, rest), { ...options, headers: { ...options.headers, ...ifMatch(vm.vmid) } });
+}
+
 /** Runs a slow verb, while the VM's pill says what is going on. */
 async function perform(vm, doing, verb) {
+  if (activity(vm.name)) return;
   store.busy.set(vm.name, doing);
-  store.onchange();
+  changed();
   try {
-    const after = await call('POST', vmPath(vm.name, `/${verb}`));
+    const after = await change(vm, 'POST', `/${verb}`);
     if (store.vms.get(vm.name) === vm) store.vms.set(vm.name, after); // its event has yet to come
   } catch (error) {
     showError(error);
   }
   store.busy.delete(vm.name);
-  store.onchange();
+  changed();
 }
 
 export const start = (vm) => perform(vm, vm.state === 'suspended' ? 'resuming' : 'starting', 'start');
@@ -35,7 +50,8 @@ export function forceOff(vm) {
     text: isOn(vm) ? 'This cuts the power. Whatever the guest has not saved is lost.' : 'This discards its saved RAM, as if the power had been cut.',
     verb: 'Force off',
     danger: true,
-    act: (_, { signal }) => call('POST', vmPath(vm.name, '/stop'), { force: true }, signal),
+    cancellable: false,
+    act: () => change(vm, 'POST', '/stop', { body: { force: true } }),
   });
 }
 
@@ -46,8 +62,9 @@ export function remove(vm) {
     text: `This ${isOn(vm) ? 'cuts its power, and ' : ''}deletes its disks${snapshots} for good. Its clones and its image stay.`,
     verb: 'Remove',
     danger: true,
-    async act(_, { signal }) {
-      await call('DELETE', vmPath(vm.name, `?force=${Boolean(vm.error)}`), null, signal);
+    cancellable: false,
+    async act() {
+      await change(vm, 'DELETE', `?force=${Boolean(vm.error)}`);
       if (location.hash === vmLink(vm.name)) location.hash = '#/vms';
       showSuccess(`Removed ${vm.name}.`);
     },
@@ -55,7 +72,7 @@ export function remove(vm) {
 }
 
 const nameField = (label, name) => field(label, name, {
-  placeholder: 'Generated if empty', maxlength: 63, pattern: ' *[a-zA-Z0-9][\\w.\\-]* *',
+  placeholder: 'Generated if empty', maxlength: 63, pattern: ' *([a-zA-Z0-9][\\w.\\-]*)? *',
   title: 'Letters, digits, dots, dashes and underscores, the first a letter or digit',
 });
 
@@ -86,9 +103,9 @@ export function create(image) {
       field('Start it now', 'start', { type: 'checkbox', checked: true }),
     ],
     verb: 'Create',
-    async act(values, progress) {
+    async act(values, watch) {
       refuseUsedName(values);
-      openNewVM(await stream('vms', createRequest(values), progress));
+      openNewVM(await runTask('POST', 'vms', { body: createRequest(values), ...watch }));
     },
   });
 }
@@ -112,7 +129,7 @@ export function clone(vm) {
     verb: 'Clone',
     async act(values, { signal }) {
       refuseUsedName(values);
-      openNewVM(await call('POST', vmPath(vm.name, '/clone'), values, signal));
+      openNewVM(await change(vm, 'POST', '/clone', { body: values, signal }));
     },
   });
 }
@@ -123,7 +140,7 @@ export function resize(vm) {
     title: `Resize ${vm.name}`,
     fields: hardwareFields(vm.cpus, vm.memory % 1024 ? `${vm.memory}M` : `${vm.memory / 1024}G`),
     verb: 'Save',
-    act: (values, { signal }) => call('PATCH', vmPath(vm.name), values, signal),
+    act: (values, { signal }) => change(vm, 'PATCH', '', { body: values, signal }),
   });
 }
 
@@ -134,16 +151,16 @@ export function commit(vm) {
     fields: [field('Image name', 'ref', { required: true, placeholder: 'e.g. xcode:26' })],
     verb: 'Save',
     async act(values, { signal }) {
-      await refuseStoredName(values.ref);
-      const image = await call('POST', vmPath(vm.name, '/commit'), values, signal);
+      await refuseStoredName(values.ref, signal);
+      const image = await change(vm, 'POST', '/commit', { body: values, signal, headers: { 'If-None-Match': '*' } });
       showSuccess(`Saved the image ${image.name}.`);
     },
   });
 }
 
-/** The server would give the name to the new image, and drop the old one unasked. */
-export async function refuseStoredName(ref) {
-  const stored = await call('GET', `images/${encodeURIComponent(ref)}`).catch((error) => {
+/** Refuses a taken name before the work begins. The request's precondition covers one that is taken later. */
+export async function refuseStoredName(ref, signal) {
+  const stored = await call('GET', `images/${encodeURIComponent(ref)}`, { signal }).catch((error) => {
     if (error.kind !== 'not_found') throw error;
   });
   if (stored) {
@@ -158,34 +175,69 @@ export function snapshot(vm) {
     fields: [nameField('Tag', 'tag')],
     verb: 'Take snapshot',
     async act(values, { signal }) {
-      const { tag } = await call('POST', vmPath(vm.name, '/snapshots'), values, signal);
+      const { tag } = await change(vm, 'POST', '/snapshots', { body: values, signal });
       showSuccess(`Took the snapshot ${tag}.`);
     },
   });
 }
 
+/**
+ * Looks up, as a dialog opens, when a snapshot was taken. That tells it from a later one with its tag.
+ * @param {{name: string}} vm
+ * @param {string} tag
+ * @returns {Promise<string>} a failure is left for whoever awaits it
+ */
+function takenAt(vm, tag) {
+  const created = call('GET', vmPath(vm.name, '/snapshots')).then((all) => {
+    const found = all.find((each) => each.tag === tag);
+    if (!found) throw new Failure({ kind: 'not_found', message: `the snapshot ${tag} has been deleted` });
+    return found.created;
+  });
+  created.catch(() => {});
+  return created;
+}
+
+/**
+ * Offers to open a VM's VNC port again after a restart. The server keeps no password to do that with.
+ * @param {{vnc: number, vnc_listen: string}} vm
+ * @returns {HTMLLabelElement[]}
+ */
+function vncFields(vm) {
+  const password = field('VNC password', 'vnc_password', { type: 'password', autocomplete: 'new-password', disabled: true, hint: 'The earlier one is not kept. If empty, the server’s default holds, or none.' });
+  password.hidden = true;
+  const onchange = ({ target }) => {
+    password.hidden = !target.checked;
+    password.control.disabled = !target.checked;
+  };
+  return [field(`Open VNC on ${vm.vnc_listen}:${5900 + vm.vnc} again`, 'reopen', { type: 'checkbox', onchange }), password];
+}
+
 export function restore(vm, tag) {
   const power = { running: ' Its power is cut, and it starts again.', suspended: ' Its saved RAM is discarded.' };
   const effect = power[isOn(vm) ? 'running' : vm.state] ?? '';
+  const created = takenAt(vm, tag);
+  const hasVNC = vm.vnc >= 0;
   ask({
     title: `Restore ${vm.name} to ${tag}?`,
-    text: `Every change to its disks that no snapshot holds is lost.${effect}`,
+    text: `Every change to its disks that no snapshot holds is lost.${effect}${hasVNC ? ' Its VNC port closes, unless you open it again.' : ''}`,
+    fields: hasVNC ? vncFields(vm) : [],
     verb: 'Restore',
     danger: true,
-    // Not cancelled with the dialog: that could leave the VM restored but off.
-    async act() {
-      await call('POST', vmPath(vm.name, '/restore'), { tag, force: effect !== '' });
+    async act({ reopen, vnc_password }, { signal }) {
+      const vnc = reopen && { vnc: vm.vnc, vnc_listen: vm.vnc_listen, vnc_password };
+      await change(vm, 'POST', '/restore', { body: { tag, created: await created, force: effect !== '', ...vnc }, signal });
       showSuccess(`Restored ${vm.name} to ${tag}.`);
     },
   });
 }
 
 export function deleteSnapshot(vm, tag) {
+  const created = takenAt(vm, tag);
   ask({
     title: `Delete the snapshot ${tag}?`,
     text: `${vm.name} stays as it is, but can no longer go back to this snapshot.`,
     verb: 'Delete',
     danger: true,
-    act: (_, { signal }) => call('DELETE', vmPath(vm.name, `/snapshots/${encodeURIComponent(tag)}`), null, signal),
+    act: async (_, { signal }) => change(vm, 'DELETE', `/snapshots/${encodeURIComponent(tag)}?created=${encodeURIComponent(await created)}`, { signal }),
   });
 }

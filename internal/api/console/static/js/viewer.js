@@ -1,13 +1,13 @@
 // A VM's live screen, drawn by noVNC.
 
 import RFB from '../novnc/core/rfb.js';
-import { call, socket, vmPath } from './api.js';
+import { call, ifMatch, socket, vmPath } from './api.js';
+import { activity, condition } from './condition.js';
 import { ask, field } from './dialog.js';
 import { button, h, iconButton, keyed, notice } from './dom.js';
 import { capital, sentence } from './format.js';
 import { keyboard } from './keyboard.js';
 import { withMenu } from './menu.js';
-import { store } from './store.js';
 import { showError } from './toast.js';
 import { isOn, start } from './verbs.js';
 
@@ -22,14 +22,18 @@ const chords = [
   ['Force Quit', '⌥ ⌘ Esc', 'opt-cmd-esc'],
 ];
 
-function paste(name, done) {
+const confirmLeaving = (event) => event.preventDefault();
+
+function paste(vm, done) {
   ask({
     title: 'Paste as typing',
     text: 'The text is typed on a US keyboard, about 16 characters a second. Cancel stops it.',
     fields: [field('Text', 'text', { tag: 'textarea', rows: 5, required: true })],
     verb: 'Type it',
     async act(values, { signal }) {
-      await call('POST', vmPath(name, '/type'), values, signal);
+      addEventListener('beforeunload', confirmLeaving); // a reload stops the typing too
+      await call('POST', vmPath(vm.name, '/type'), { body: values, signal, headers: ifMatch(vm.vmid) })
+        .finally(() => removeEventListener('beforeunload', confirmLeaving));
       setTimeout(done); // after the dialog has handed the focus back
     },
   });
@@ -37,10 +41,11 @@ function paste(name, done) {
 
 function offNotice(vm) {
   if (vm.error) return notice('alert', 'This VM cannot be used', sentence(vm.error));
-  const suspended = vm.state === 'suspended';
-  const why = vm.last_exit?.detail && sentence(vm.last_exit.detail);
-  return notice('screen', suspended ? 'Suspended' : 'Not running', why || 'Its screen appears here once it runs.',
-    button(suspended ? 'Resume' : 'Start', 'play', () => start(vm), 'primary'));
+  const again = button(vm.state === 'suspended' ? 'Resume' : 'Start', 'play', () => start(vm), 'primary');
+  if (vm.failed_start) return notice('alert', 'The last start failed', sentence(vm.failed_start.reason), again);
+  const { label, text } = condition(vm);
+  if (text) return notice('unplug', label, text, again);
+  return notice('screen', vm.state === 'suspended' ? 'Suspended' : 'Not running', 'Its screen appears here once it runs.', again);
 }
 
 const waiting = (text) => h('div.notice', { role: 'status' }, h('span.spinner'), h('p', text));
@@ -54,6 +59,7 @@ export function viewer(name) {
   const display = h('div.display', { tabindex: 0, role: 'application', 'aria-label': `Screen of ${name}. Enter takes the keyboard; Control Alt G gives it back.` });
   const cover = h('div.cover');
   const showCover = keyed(cover);
+  const paused = h('p.banner', { role: 'status', hidden: true });
   const hint = h('p.grow.clip');
   const command = button('Command', 'command', () => {
     keys.toggleCommand();
@@ -61,17 +67,17 @@ export function viewer(name) {
   });
   command.title = 'Hold the Command key for the next key or click';
   const keys = keyboard(display, { send: (...key) => rfb?.sendKey(...key), grab, showCommand(held) { command.ariaPressed = held; } });
-  const press = (chord) => call('POST', vmPath(name, '/key'), { keys: [chord] }).then(grab, showError);
+  const press = (chord) => call('POST', vmPath(name, '/key'), { body: { keys: [chord] }, headers: ifMatch(vm.vmid) }).then(grab, showError);
   const tools = [
     command,
     withMenu(button('Shortcuts', 'keyboard'), () => chords.map(([label, shown, chord]) => ({ label, keys: shown, run: () => press(chord) }))),
-    button('Paste', 'paste', () => paste(name, grab)),
+    button('Paste', 'paste', () => paste(vm, grab)),
     iconButton('Full screen', 'expand', () => (document.fullscreenElement ? document.exitFullscreen() : element.requestFullscreen().then(grab, showError))),
   ];
   // With Command still held, pasted text would become a run of shortcuts.
   for (const tool of tools.slice(1, -1)) tool.addEventListener('click', keys.releaseCommand);
   const element = h('section.viewer.panel', { 'aria-label': 'Screen' },
-    h('div.tools', tools.slice(0, -1), hint, tools.at(-1)), h('div.stage', display, cover));
+    h('div.tools', tools.slice(0, -1), hint, tools.at(-1)), paused, h('div.stage', display, cover));
 
   function showHint() {
     const typing = document.activeElement?.tagName === 'CANVAS';
@@ -82,7 +88,9 @@ export function viewer(name) {
   display.addEventListener('focusout', showHint);
 
   function show() {
-    const busy = store.busy.get(name);
+    const busy = activity(name);
+    paused.hidden = vm?.state !== 'paused';
+    if (!paused.hidden && !paused.textContent) paused.textContent = `Paused. ${condition(vm).text}`;
     cover.hidden = pid !== 0 && status === 'connected';
     display.inert = !cover.hidden;
     for (const tool of tools.slice(0, -1)) tool.disabled = !cover.hidden;

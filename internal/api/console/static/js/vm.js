@@ -26,7 +26,7 @@ function facts(vm) {
     ['MAC', vm.mac],
     ['Created', date(vm.created)],
     ['Started', vm.started && date(vm.started)],
-    ['Last exit', !verbs.isOn(vm) && vm.last_exit && capital(vm.last_exit.reason)],
+    ['Last exit', !verbs.isOn(vm) && !vm.failed_start && vm.last_exit && capital(vm.last_exit.reason)],
   ].filter(([, value]) => value).map(([label, value]) => [h('dt', label), h('dd', value)]);
 }
 
@@ -34,7 +34,7 @@ function snapshotList(name) {
   const element = h('ul.snapshots');
   const act = (verb, tag) => () => verb(store.vms.get(name), tag);
   const row = ({ tag, created, live }) => h('li.row',
-    h('div.grow', h('p.clip', { title: tag }, tag), h('small', date(created), live && ' · live')),
+    h('div.grow', h('p.name', tag), h('small', date(created), live && ' · live')),
     iconButton(`Restore ${tag}`, 'restore', act(verbs.restore, tag)),
     iconButton(`Delete ${tag}`, 'trash', act(verbs.deleteSnapshot, tag)));
   let shown;
@@ -60,7 +60,7 @@ export function vmPage(name) {
   const take = button('Take', 'camera', () => verbs.snapshot(store.vms.get(name)), 'quiet');
   const history = h('section.panel', h('header.row', h('h2', 'Snapshots'), take), snapshots.element);
   const page = h('div.machine',
-    h('div.heading', h('div.row.grow', h('a.back', { href: '#/vms' }, 'VMs'), h('h1.clip', name), pill), h('div.actions', power, more),
+    h('div.heading', h('div.row.grow', h('a.back', { href: '#/vms' }, 'VMs'), h('h1.name', name), pill), h('div.actions', power, more),
       failedStart.element),
     screen.element,
     h('aside.side', pending.element, h('section.panel', h('header.row', h('h2', 'Details')), details), labels.element, history));

@@ -1,24 +1,27 @@
 // The page of all VMs.
 
+import { condition } from './condition.js';
 import { controls } from './controls.js';
 import { arrange, button, h, icon, keyed, notice } from './dom.js';
 import { bytes, memory, plural } from './format.js';
-import { pull } from './images.js';
 import { byName, store } from './store.js';
+import { taskRows } from './taskrows.js';
 import { thumbnails } from './thumbnails.js';
+import { pull } from './transfers.js';
 import { create, isOn, vmLink } from './verbs.js';
 
 function card(name, pictures) {
   const { pill, power, more, update } = controls(name);
   const frame = h('a.thumbnail', { href: vmLink(name), tabindex: -1, 'aria-hidden': 'true' }, icon('screen'));
   const hardware = h('p.muted.clip');
-  const origin = h('p.muted.clip');
+  const origin = h('p.muted.name');
+  const paused = h('p.paused.row', icon('pause'), 'The host’s disk is full');
   const failedStart = h('p.failed.row', icon('alert'), 'The last start failed');
   let shown;
   return {
     element: h('li.card.panel', { 'data-vm': name }, frame, h('div.card-body',
-      h('div.row', h('h2.clip', h('a', { href: vmLink(name), title: name }, name)), pill),
-      hardware, origin, failedStart, h('div.actions', power, more))),
+      h('div.row', h('h2.name', h('a', { href: vmLink(name) }, name)), pill),
+      hardware, origin, paused, failedStart, h('div.actions', power, more))),
     update(vm) {
       update(vm);
       if (vm === shown) return;
@@ -26,7 +29,7 @@ function card(name, pictures) {
       pictures.set(frame, name, isOn(vm));
       hardware.textContent = vm.state === 'broken' ? 'Its record cannot be read.' : `${vm.cpus} CPUs · ${memory(vm)} · ${bytes(vm.storage)} disk`;
       origin.textContent = vm.image;
-      origin.title = vm.image;
+      paused.hidden = vm.state !== 'paused';
       failedStart.hidden = !vm.failed_start;
       failedStart.title = vm.failed_start?.reason ?? '';
     },
@@ -40,11 +43,22 @@ function emptyNotice(filter) {
   return notice('screen', 'No VMs yet', 'This host has no image. Pull one, or choose New VM to install macOS from Apple.', button('Pull an image', 'download', pull, 'primary'));
 }
 
+/**
+ * @param {{state: string}[]} vms
+ * @returns {string} such as "3 VMs, 1 running, 1 paused"
+ */
+function census(vms) {
+  const count = (state) => vms.filter((vm) => vm.state === state).length;
+  const paused = count('paused') > 0 ? `, ${count('paused')} paused` : '';
+  return `${plural(vms.length, 'VM')}, ${count('running')} running${paused}`;
+}
+
 export function vmsPage() {
   const pictures = thumbnails();
   const cards = new Map();
   const summary = h('p.muted');
   const filter = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter VMs', oninput: update });
+  const making = taskRows({ vmCreate: () => 'Making a new VM', vmClone: (name) => `Cloning ${name}` });
   const list = h('ul.cards');
   const empty = h('div');
   const showEmpty = keyed(empty);
@@ -55,19 +69,20 @@ export function vmsPage() {
       gone.close();
       cards.delete(name);
     }
+    making.update();
     const all = byName(store.vms);
     const wanted = filter.value.trim().toLowerCase();
-    const found = all.filter((vm) => `${vm.name} ${vm.image} ${vm.state}`.toLowerCase().includes(wanted));
+    const found = all.filter((vm) => `${vm.name} ${vm.image} ${vm.state} ${condition(vm).label}`.toLowerCase().includes(wanted));
     for (const vm of found) {
       if (!cards.has(vm.name)) cards.set(vm.name, card(vm.name, pictures));
       cards.get(vm.name).update(vm);
     }
     arrange(list, found.map((vm) => cards.get(vm.name).element));
-    summary.textContent = all.length ? `${plural(all.length, 'VM')}, ${all.filter(isOn).length} running` : 'None on this host';
+    summary.textContent = all.length ? census(all) : 'None on this host';
     filter.hidden = all.length === 0;
     showEmpty([found.length, all.length, store.images.size, wanted].join(), () => found.length === 0 && emptyNotice(wanted));
   }
 
   const heading = h('div.heading', h('div.grow', h('h1', 'Virtual machines'), summary), filter, button('New VM', 'plus', () => create(), 'primary'));
-  return { title: 'VMs', element: h('div.listing', heading, list, empty), update, close: pictures.close };
+  return { title: 'VMs', element: h('div.listing', heading, making.element, list, empty), update, close: pictures.close };
 }
