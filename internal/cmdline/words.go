@@ -28,6 +28,7 @@ var commands = map[vocab.Verb]string{
 	vocab.RemoveImage:   "cocoon-macos image rm",
 	vocab.InstallLoader: "cocoon-macos firmware install",
 	vocab.Login:         "cocoon-macos login",
+	vocab.Logout:        "cocoon-macos logout",
 	vocab.Collect:       "cocoon-macos gc",
 	vocab.Doctor:        "cocoon-macos doctor",
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -103,16 +104,20 @@ func (c *Client) roundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// ErrPlainHTTP marks a server that answered TLS with plain HTTP.
-var ErrPlainHTTP = errors.New("speaks plain HTTP, not TLS")
+// ErrPlainHTTP marks a server that answered a TLS hello with something else, most likely plain HTTP.
+var ErrPlainHTTP = errors.New("does not speak TLS")
 
 // explain describes a failed request, and marks it as transient unless another attempt would fail too.
 func (c *Client) explain(host string, err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("cannot trust %s: %w; for a private authority, name its certificate in SSL_CERT_FILE", host, err)
 	}
-	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && string(header.RecordHeader[:]) == "HTTP/" {
+	// Conn is set only for the first record. Not every server begins its complaint with a status line.
+	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
 		return fmt.Errorf("%s %w", host, ErrPlainHTTP)
+	}
+	if strings.Contains(err.Error(), "malformed HTTP") && !c.reached.Load() { // net/http has no type for it
+		return fmt.Errorf("%s does not speak HTTP; check the port", host)
 	}
 	// Before any answer, this is a mistyped name or no network at all.
 	if op, ok := errors.AsType[*net.OpError](err); ok && (op.Op == "dial" || op.Op == "proxyconnect") && !c.reached.Load() {

@@ -12,6 +12,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/recovery"
 	"cocoon-macos/internal/registry"
+	"cocoon-macos/internal/vocab"
 )
 
 const (
@@ -67,7 +68,7 @@ func digestPrefix(text string) string {
 
 // canonical returns the name under which text is stored.
 func canonical(text string) (string, error) {
-	if download.IsURL(text) {
+	if download.IsURL(text) && !registry.IsWebPage(text) {
 		return urlName(text)
 	}
 	if name, ok := cutRecoveryName(text); ok {
@@ -79,6 +80,14 @@ func canonical(text string) (string, error) {
 	}
 	ref, err := registry.ParseReference(text)
 	return ref.String(), err
+}
+
+// withHint adds to an error what text probably meant, if it looks like a reference that was pasted wrongly.
+func withHint(err error, text string) error {
+	if hint := registry.Hint(text); hint != "" {
+		return vocab.Errorf("%w (%s)", err, hint)
+	}
+	return err
 }
 
 // urlName leaves out a URL's login and query, which may be secret. A hash of the

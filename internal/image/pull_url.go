@@ -12,7 +12,16 @@ import (
 	"cocoon-macos/internal/layer"
 )
 
+// fromURL tries even an address that looks like a reference, since a file may have a colon in its name.
 func (p *puller) fromURL(ctx context.Context, w *layer.Work, address string, stored Image) (Image, error) {
+	img, err := p.fetchURL(ctx, w, address, stored)
+	if err != nil && ctx.Err() == nil {
+		err = withHint(err, address)
+	}
+	return img, err
+}
+
+func (p *puller) fetchURL(ctx context.Context, w *layer.Work, address string, stored Image) (Image, error) {
 	if !strings.Contains(address, "?") && strings.Contains(p.name, "#"+queryMark) {
 		return Image{}, fault.Invalid.Errorf("the name %s leaves out the query of its URL; give the whole URL", p.name)
 	}

@@ -36,6 +36,10 @@ func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts 
 	switch {
 	case remote:
 		return s.pull(ctx, w, source, opts.Pull)
+	case registry.IsBlank(source):
+		return Image{}, nameErr
+	case opts.AllowFiles && nameErr != nil && registry.Hint(source) != "":
+		return Image{}, fault.NotFound.Errorf("%w", nameErr)
 	case opts.AllowFiles:
 		return Image{}, fault.NotFound.Errorf("image %q not found, and there is no such file; see %s, or give a reference with its registry's host", source, vocab.ListImages)
 	case nameErr != nil:

@@ -37,7 +37,7 @@ func asPlainUTF8(path string) []byte {
 func loadDockerConfig(path string) (*credentials.DynamicStore, error) {
 	store, err := credentials.NewStore(path, credentials.StoreOptions{AllowPlaintextPut: true})
 	if err != nil {
-		return nil, fmt.Errorf("cannot use Docker's config file: %w", err)
+		return nil, fmt.Errorf("cannot use Docker's config file %s; repair it or move it away: %w", dockerConfigPath(), err)
 	}
 	return store, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"oras.land/oras-go/v2/registry/remote"
@@ -15,15 +16,27 @@ import (
 
 // ParseHost reads a registry's name as people give it: a host, or a URL or reference that begins with one.
 func ParseHost(text string) (string, error) {
-	host := strings.ToLower(strings.TrimSpace(text))
-	if _, rest, found := strings.Cut(host, "://"); found {
-		host = rest
+	host, ok := hostOf(text)
+	if ok && !IsWebPage(unwrap(text)) {
+		return host, nil
 	}
+	meant, cause := guess(text)
+	meantHost, meantOK := hostOf(meant)
+	switch {
+	case ok && meantHost == host:
+		return host, nil
+	case meantOK && cause != "":
+		return "", fault.Invalid.Errorf("that is not a registry's name: %s", formatHint(cause, meantHost))
+	}
+	return "", fault.Invalid.Errorf("that is not a registry's name; write it like ghcr.io or localhost:5000")
+}
+
+var schemePattern = regexp.MustCompile(`^[a-z]+://`)
+
+func hostOf(text string) (host string, ok bool) {
+	host = schemePattern.ReplaceAllString(strings.ToLower(unwrap(text)), "")
 	host, _, _ = strings.Cut(host, "/")
-	if len(host) > MaxName || !hostPattern.MatchString(host) {
-		return "", fault.Invalid.Errorf("that is not a registry's name; write it like ghcr.io or localhost:5000")
-	}
-	return host, nil
+	return host, len(host) <= MaxName && hostPattern.MatchString(host)
 }
 
 // Login checks a user and password with the registry at host, and stores them where Docker would.
@@ -52,7 +65,10 @@ func Login(ctx context.Context, host, user, password string, opts Options) error
 	case err != nil:
 		return err
 	}
-	if err := store.Put(ctx, credentials.ServerAddressFromRegistry(host), login); err != nil {
+	err = changeLogins(ctx, opts.HelperTimeout, func(ctx context.Context) error {
+		return store.Put(ctx, credentials.ServerAddressFromRegistry(host), login)
+	})
+	if err != nil {
 		return fmt.Errorf("cannot store the login: %w", err)
 	}
 	return nil
@@ -64,6 +80,13 @@ func Logout(ctx context.Context, host string) error {
 	if err != nil {
 		return err
 	}
+	if err := changeLogins(ctx, 0, func(ctx context.Context) error { return forget(ctx, store, host) }); err != nil {
+		return fmt.Errorf("cannot remove the login: %w", err)
+	}
+	return nil
+}
+
+func forget(ctx context.Context, store *credentials.DynamicStore, host string) error {
 	address := credentials.ServerAddressFromRegistry(host)
 	// The file may spell the host as a URL, which Get accepts and Delete does not.
 	for _, spelling := range []string{address, "https://" + host, "http://" + host, "https://" + host + "/", "https://" + host + "/v1/", "https://" + host + "/v2/"} {
@@ -71,7 +94,7 @@ func Logout(ctx context.Context, host string) error {
 			return nil
 		}
 		if err := store.Delete(ctx, spelling); err != nil {
-			return fmt.Errorf("cannot remove the login: %w", err)
+			return err
 		}
 	}
 	if login, _ := store.Get(ctx, address); login != auth.EmptyCredential {

@@ -45,6 +45,7 @@ type Blob struct {
 type Layer struct {
 	Digest digest.Digest
 	Parts  []Blob
+	Title  string // the name of its file, if a flat artifact gives one
 }
 
 // Size is the length of the file.
@@ -96,7 +97,22 @@ func (d document) choose() (digest.Digest, error) {
 			return best.Digest, checkDigest(best.Digest)
 		}
 	}
+	if platforms := d.platforms(); len(platforms) > 0 {
+		return "", fault.Invalid.Errorf("its index lists no image for amd64, only for %.200q", strings.Join(platforms, ", "))
+	}
 	return "", fault.Invalid.Errorf("its index lists no image for amd64")
+}
+
+// platforms lists those of an index's entries, without the attestations.
+func (d document) platforms() []string {
+	var names []string
+	for _, entry := range d.Manifests {
+		if platform := entry.Platform; platform != nil && platform.OS != "unknown" {
+			names = append(names, platform.OS+"/"+platform.Architecture)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func checkDigest(d digest.Digest) error {
@@ -117,18 +133,12 @@ func (d document) layers() ([]Layer, error) {
 	if slices.ContainsFunc(d.Layers, func(blob v1.Descriptor) bool { return blob.MediaType == partType }) {
 		return joinParts(d.Layers)
 	}
-	disk := slices.MaxFunc(d.Layers, func(a, b v1.Descriptor) int {
-		return cmp.Or(cmp.Compare(titleRank(a), titleRank(b)), cmp.Compare(a.Size, b.Size))
-	})
-	switch {
-	case disk.MediaType == flatType, strings.HasSuffix(disk.MediaType, "qcow2"),
-		disk.MediaType == v1.MediaTypeImageLayer && titleRank(disk) > 0: // `oras push` calls any file a tar
-		blob, err := blobOf(disk)
-		return []Layer{{Digest: blob.Digest, Parts: []Blob{blob}}}, err
-	case d.Config.MediaType == v1.MediaTypeImageConfig, d.Config.MediaType == dockerConfig:
-		return nil, fault.Invalid.Errorf("it is a container image (its layers are %.100q), not a disk", disk.MediaType)
+	disk, err := d.systemDisk()
+	if err != nil {
+		return nil, err
 	}
-	return nil, errLayerType(disk)
+	blob, err := blobOf(disk)
+	return []Layer{{Digest: blob.Digest, Parts: []Blob{blob}, Title: titleOf(disk)}}, err
 }
 
 // newerType returns a media type of the manifest that is ours but for its version, or "".
@@ -145,14 +155,6 @@ func (d document) newerType() string {
 		}
 	}
 	return ""
-}
-
-// titleRank is 1 for a blob whose title ends in .qcow2, and 0 for any other.
-func titleRank(blob v1.Descriptor) int {
-	if strings.HasSuffix(blob.Annotations[v1.AnnotationTitle], ".qcow2") {
-		return 1
-	}
-	return 0
 }
 
 func errLayerType(blob v1.Descriptor) error {

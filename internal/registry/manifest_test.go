@@ -81,14 +81,14 @@ func TestResolve(t *testing.T) {
 	index("nested", v1.MediaTypeImageIndex, nested)
 	for _, ref := range []string{"largest", "titled", "oras-default", "docker", "index", "docker-list", "nested", "x@" + right.Digest.String(), "x@" + nested.Digest.String()} {
 		got, err := open(t, s.Ref(ref), anonymous()).Resolve(t.Context())
-		if want := []Layer{{disk.Digest, []Blob{{disk.Digest, disk.Size}}}}; err != nil || !reflect.DeepEqual(got.Layers, want) {
+		if want := []Blob{{disk.Digest, disk.Size}}; err != nil || len(got.Layers) != 1 || got.Layers[0].Digest != disk.Digest || !reflect.DeepEqual(got.Layers[0].Parts, want) {
 			t.Errorf("%s: got %v, %v; want %v", ref, got, err, want)
 		}
 	}
 
 	manifest("container", v1.MediaTypeImageManifest, v1.MediaTypeImageConfig, typed(v1.MediaTypeImageLayerGzip))
 	manifest("docker-container", dockerManifest, dockerConfig, typed("application/vnd.docker.image.rootfs.diff.tar.gzip"))
-	s.Artifact("chart", typed("application/vnd.cncf.helm.chart.content.v1.tar+gzip"))
+	s.Artifact("unknown", typed("application/vnd.example"))
 	s.Artifact("empty")
 	s.Artifact("negative", with(disk, func(d *v1.Descriptor) { d.Size = -1 }))
 	s.Artifact("path", with(disk, func(d *v1.Descriptor) { d.Digest = "sha256:../../x" }))
@@ -102,8 +102,8 @@ func TestResolve(t *testing.T) {
 	s.Manifest("schema1", dockerManifest, []byte(`{"schemaVersion":1}`))
 	for tag, message := range map[string]string{
 		"container": `container image (its layers are "` + v1.MediaTypeImageLayerGzip, "docker-container": "container image",
-		"chart": `unknown type "application/vnd.cncf.helm`, "empty": "no layers", "negative": "impossible size", "path": "SHA-256 digest",
-		"mixed": "SHA-256 digest", "arm": "no image for amd64", "deep": "nested more than 4", "huge": "limit of 4MiB",
+		"unknown": `unknown type "application/vnd.example`, "empty": "no layers", "negative": "impossible size", "path": "SHA-256 digest",
+		"mixed": "SHA-256 digest", "arm": `no image for amd64, only for "darwin/arm64"`, "deep": "nested more than 4", "huge": "limit of 4MiB",
 		"html": "not valid", "schema1": "schema version 1",
 	} {
 		if _, err := open(t, s.Ref(tag), anonymous()).Resolve(t.Context()); fault.KindOf(err) != fault.Invalid || !strings.Contains(err.Error(), message) {
@@ -133,7 +133,7 @@ func FuzzManifest(f *testing.F) {
 	var layers []Layer
 	for i := range 2 {
 		same := Blob{digest.FromString("parts may repeat"), 7}
-		layers = append(layers, Layer{digest.FromString(fmt.Sprint(i)), []Blob{same, same}})
+		layers = append(layers, Layer{Digest: digest.FromString(fmt.Sprint(i)), Parts: []Blob{same, same}})
 	}
 	data, _ := encodeLayered(layers)
 	doc, _ := parseDocument(data)

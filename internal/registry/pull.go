@@ -15,6 +15,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/size"
@@ -35,7 +36,7 @@ func (r *Repository) Resolve(ctx context.Context) (Manifest, error) {
 	next := r.ref.Digest
 	for range 1 + maxIndexDepth {
 		var data []byte
-		err := r.retry(ctx, func() (err error) {
+		err := r.readPublicly(ctx, func() (err error) {
 			data, err = r.fetchManifest(ctx, next)
 			return err
 		})
@@ -49,6 +50,10 @@ func (r *Repository) Resolve(ctx context.Context) (Manifest, error) {
 		}
 		if !doc.isIndex() {
 			manifest.Layers, err = doc.layers()
+			if disks := doc.countDisks(); err == nil && disks > 1 {
+				taken := manifest.Layers[0]
+				event.Noticef(ctx, "%s holds %d disks; taking %.100q as the system disk", r.ref, disks, cmp.Or(taken.Title, Short(taken.Digest)))
+			}
 			return manifest, err
 		}
 		if next, err = doc.choose(); err != nil {
@@ -94,7 +99,8 @@ func (r *Repository) forPull(ctx context.Context) context.Context {
 func (r *Repository) Fetch(ctx context.Context, dir state.Dir, l Layer, opts download.Options) (*download.Result, error) {
 	source := download.Source{Do: r.auth.Do, CheckHead: func(head []byte) error {
 		if !bytes.HasPrefix(head, []byte(layer.Magic)) {
-			return fault.Invalid.Errorf("its layer %s is not a qcow2 disk", l.Digest)
+			return fault.Invalid.Errorf("its layer %.100q is not a qcow2 disk; if it is a disk in another form, fetch it with oras pull and import it",
+				cmp.Or(l.Title, l.Digest.String()))
 		}
 		return nil
 	}}

@@ -4,12 +4,15 @@ package registry
 
 import (
 	_ "crypto/sha256" // registers the algorithm with package digest
+	"errors"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"oras.land/oras-go/v2/registry"
 
+	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/fault"
 )
 
@@ -28,14 +31,36 @@ type Reference struct {
 
 // ParseReference reads [HOST/]REPOSITORY[:TAG][@DIGEST] as Docker does, but knows no
 // default registry. A missing tag is "latest", and a digest overrides a tag.
+// It drops quotes and the like, and its error has the Hint.
 func ParseReference(text string) (Reference, error) {
 	if len(text) > MaxName {
 		return Reference{}, errTooLong()
 	}
-	path := strings.TrimSpace(text)
-	for _, scheme := range []string{"docker://", "oci://"} {
-		path = strings.TrimPrefix(path, scheme)
+	if IsBlank(text) {
+		return Reference{}, fault.Invalid.Errorf("the image name is empty or only spaces; write it like tahoe:26")
 	}
+	ref, err := parseBare(bare(text))
+	if errors.Is(err, errMalformed) {
+		err = explainMalformed(text)
+	}
+	return ref, err
+}
+
+var errMalformed = errors.New("malformed reference")
+
+// explainMalformed quotes no URL or command, since those may hold a secret.
+func explainMalformed(text string) error {
+	shown := strconv.Quote(text)
+	if download.IsURL(bare(text)) || commandPattern.MatchString(bare(text)) {
+		shown = "that"
+	}
+	if hint := Hint(text); hint != "" {
+		return fault.Invalid.Errorf("%s is not an image name: %s", shown, hint)
+	}
+	return fault.Invalid.Errorf("%s is not an image name; write it like tahoe:26 or registry.example.com/team/tahoe:26, in lower case before the tag", shown)
+}
+
+func parseBare(path string) (Reference, error) {
 	var ref Reference
 	first, rest, nested := strings.Cut(path, "/")
 	first = strings.ToLower(first)
@@ -45,7 +70,7 @@ func ParseReference(text string) (Reference, error) {
 	}
 	parsed, err := registry.ParseReference("localhost/" + path)
 	if err != nil || ref.Host != "" && !hostPattern.MatchString(ref.Host) || strings.HasSuffix(path, ":") || strings.HasSuffix(path, "@") {
-		return Reference{}, fault.Invalid.Errorf("%q is not an image name; write it like tahoe:26 or registry.example.com/team/tahoe:26, in lower case before the tag", text)
+		return Reference{}, errMalformed
 	}
 	ref.Repository = parsed.Repository
 	if ref.Digest, err = parsed.Digest(); err != nil {

@@ -61,6 +61,7 @@ const (
 	RemoveImage   Verb = "remove image"
 	InstallLoader Verb = "install loader"
 	Login         Verb = "log in"
+	Logout        Verb = "log out"
 	Collect       Verb = "collect garbage"
 	Doctor        Verb = "check host"
 )
