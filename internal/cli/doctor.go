@@ -26,7 +26,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		}
 		const line = "%-4s  %-8s  %s"
 		for _, check := range checks {
-			a.println(fmt.Sprintf(line, check.Status, check.Name, printable(check.Detail)))
+			a.println(fmt.Sprintf(line, check.Status, check.Name, check.Detail))
 			if check.Remedy != "" {
 				a.println(fmt.Sprintf(line, "", "", "-> "+check.Remedy))
 			}

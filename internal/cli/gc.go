@@ -31,7 +31,7 @@ func (a *app) gcCommand() *cobra.Command {
 		}
 		for _, garbage := range report.Removed {
 			path := strings.TrimPrefix(garbage.Path, e.StateDir()+"/")
-			a.println(fmt.Sprintf("%s %s (%s)", each, printable(path), size.Format(garbage.Size)))
+			a.println(fmt.Sprintf("%s %s (%s)", each, path, size.Format(garbage.Size)))
 		}
 		return a.done(total+" "+size.Format(report.Freed), err)
 	})
@@ -84,12 +84,12 @@ func (a *app) verifyCommand() *cobra.Command {
 
 func (a *app) printVerdict(verdict gc.Verdict) {
 	for _, problem := range verdict.Problems {
-		a.println(printable(problem.What + ": " + problem.Detail))
+		a.println(problem.What + ": " + problem.Detail)
 		if len(problem.VMs) > 0 {
 			a.println("  affects VMs: " + strings.Join(problem.VMs, ", "))
 		}
 		if len(problem.Images) > 0 {
-			a.println("  affects images: " + printable(strings.Join(problem.Images, ", ")))
+			a.println("  affects images: " + strings.Join(problem.Images, ", "))
 		}
 	}
 	if len(verdict.Problems) == 0 {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -39,10 +40,21 @@ func addFormatFlag(cmd *cobra.Command) *format {
 	return f
 }
 
-// println prints one line of a result.
+// println prints one line of a result. It may hold a name that anyone chose, which must not steer the terminal.
 func (a *app) println(line string) {
 	a.stderr.clear()
-	fmt.Fprintln(a.stdout, line)
+	fmt.Fprintln(a.stdout, printable(line))
+}
+
+// printFile prints the text of a file for another program. A pipe gets it exactly, and a terminal gets it line by line.
+func (a *app) printFile(text string) {
+	if file, ok := a.stdout.(*os.File); !ok || !isTerminal(file) {
+		fmt.Fprint(a.stdout, text)
+		return
+	}
+	for line := range strings.Lines(text) {
+		a.println(strings.TrimSuffix(line, "\n"))
+	}
 }
 
 // done prints a verb's result unless it failed.
@@ -87,9 +99,11 @@ func timeCell(t time.Time) string {
 	return t.Local().Format("2006-01-02T15:04:05")
 }
 
+// printable puts a space for each character that could move the cursor, begin an escape code or reorder a line.
+// Bytes that are not UTF-8 become U+FFFD, since some terminals take those for control codes too.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			return ' '
 		}
 		return r

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -44,7 +43,10 @@ func (a *app) sshConfigCommand() *cobra.Command {
 		Long: "Print a block for ssh_config with which ssh, scp, rsync and VS Code reach a VM by its name.\nIt needs no open port, and lasts through restarts.",
 		RunE: a.action(a.each(func(ctx context.Context, e *engine.Engine, name string) error {
 			block, err := e.SSHConfig(name)
-			return a.done(strings.TrimSuffix(block, "\n"), err)
+			if err == nil {
+				a.printFile(block)
+			}
+			return err
 		})),
 	}
 }
