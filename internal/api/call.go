@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	weighted "golang.org/x/sync/semaphore"
+
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 )
@@ -23,6 +25,8 @@ type call struct {
 	vmName string // from the path
 	media  string // of the response
 	events eventBuffer
+
+	largeBodies *weighted.Weighted // the server's room for them, in bytes
 
 	writing sync.Mutex
 	status  int // 0 until it is sent

@@ -4,16 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
-	"net/http"
 	"net/url"
 	"reflect"
 	"strconv"
 	"strings"
 
 	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vocab"
 )
@@ -29,20 +25,11 @@ func decode[In any](c *call) (in In, err error) {
 	if c.r.URL.RawQuery != "" {
 		return in, fault.Invalid.Errorf("this route takes no query; put its parameters in a JSON body")
 	}
-	limit := int64(maxBody)
-	if c.op.public {
-		limit = maxOpenBody
+	body, release, err := readBody(c)
+	if err != nil {
+		return in, err
 	}
-	var body []byte
-	if c.r.ContentLength <= limit {
-		body, err = io.ReadAll(io.LimitReader(c.r.Body, limit+1))
-	}
-	switch {
-	case max(c.r.ContentLength, int64(len(body))) > limit:
-		return in, httpErrorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %s", size.Format(limit))
-	case err != nil:
-		return in, fault.Invalid.Errorf("the body did not arrive whole within %s: %w", requestTimeout, err)
-	}
+	defer release()
 	return decodeJSON[In](body)
 }
 
@@ -81,12 +68,10 @@ func decodeStrictly[T any](body []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
-		if field == "" {
-			return fault.Invalid.Errorf("the body must be %s", describeType(mismatch.Type))
+	if err != nil && json.Valid(body) {
+		if mismatch := typeError(body, reflect.TypeFor[T]()); mismatch != nil {
+			return mismatch
 		}
-		return fault.Invalid.Errorf("%s must be %s", vocab.Field(field), describeType(mismatch.Type))
 	}
 	switch {
 	case err != nil && strings.HasPrefix(err.Error(), unknownField):
@@ -99,27 +84,6 @@ func decodeStrictly[T any](body []byte, into *T) error {
 	return nil
 }
 
-// describeType names the JSON value that a Go type takes, for an error message.
-func describeType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Int:
-		return "a whole number"
-	case reflect.Slice:
-		if t == reflect.TypeFor[[]byte]() {
-			return "a string of base64"
-		}
-		return "an array"
-	case reflect.Struct, reflect.Map:
-		return "an object"
-	}
-	if t == reflect.TypeFor[durationText]() {
-		return "a string or a number"
-	}
-	return "a string"
-}
-
 // decodeQuery fills a struct of strings, booleans and whole numbers by their JSON names.
 func decodeQuery[In any](query string) (in In, err error) {
 	values, err := url.ParseQuery(query)
@@ -127,7 +91,7 @@ func decodeQuery[In any](query string) (in In, err error) {
 		return in, fault.Invalid.Errorf("the query is not valid: %w", err)
 	}
 	for field, value := range reflect.ValueOf(&in).Elem().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		name := jsonName(field)
 		if len(values[name]) > 1 {
 			return in, fault.Invalid.Errorf("%s is given twice", vocab.Field(name))
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"cocoon-macos/internal/admission"
 	"cocoon-macos/internal/api/console"
 	"cocoon-macos/internal/fault"
 )
@@ -29,6 +30,12 @@ func (s *Server) handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.handlers.Add(1)
 		defer s.handlers.Done()
+		if s.credentials.check(r) == nil {
+			end := admission.Trust(r)
+			defer end()
+		} else if !admission.Distrust(r) {
+			return
+		}
 		header := w.Header()
 		header.Set("Content-Security-Policy", contentPolicy)
 		header.Set("X-Content-Type-Options", "nosniff")
@@ -50,6 +57,7 @@ func (s *Server) routeHandler(rt route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		began := time.Now()
 		c := newCall(w, r, rt.op)
+		c.largeBodies = s.largeBodies
 		defer func() {
 			c.end()
 			s.metrics.count(rt.id, c.status, time.Since(began))

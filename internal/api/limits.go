@@ -8,11 +8,16 @@ import (
 // The limits that docs/api.md states.
 const (
 	maxHeaders     = 32 << 10
-	maxBody        = 4 << 20 // of JSON; an upload is bounded by the disk that it goes to
-	maxOpenBody    = 1 << 10 // from a client that has shown no token
+	maxBody        = 4 << 20  // of JSON; an upload is bounded by the disk that it goes to
+	maxOpenBody    = 1 << 10  // from a client that has shown no token
+	smallBody      = 16 << 10 // a body up to this size does not count against maxLargeBodies
+	maxLargeBodies = 64 << 20 // together, while they arrive
 	maxConnections = 2048
 	maxRequests    = 1024
 	maxStreams     = 256
+
+	maxAnonymous      = 1024    // connections that have shown no token
+	maxAnonymousBytes = 2 << 20 // of their unanswered requests together
 
 	headerTimeout     = 10 * time.Second
 	requestTimeout    = 30 * time.Second // for the headers and a JSON body

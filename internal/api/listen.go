@@ -12,8 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/net/netutil"
-
+	"cocoon-macos/internal/admission"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/userfile"
 )
@@ -87,5 +86,6 @@ func bind(addr *net.TCPAddr) (net.Listener, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%w; pick another address with --listen", err)
 	}
-	return netutil.LimitListener(listener, maxConnections), nil
+	limits := admission.Limits{Connections: maxConnections, Anonymous: maxAnonymous, AnonymousBytes: maxAnonymousBytes}
+	return admission.Listen(listener, limits), nil
 }

@@ -13,6 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	weighted "golang.org/x/sync/semaphore"
+
+	"cocoon-macos/internal/admission"
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/vocab"
 )
@@ -39,6 +42,7 @@ type Server struct {
 	credentials credentials
 
 	requests, streams semaphore
+	largeBodies       *weighted.Weighted
 	handlers          sync.WaitGroup // http.Server does not wait for WebSockets
 	tasks             taskList
 	linkRevoked       atomic.Bool // by a sign-out
@@ -52,6 +56,7 @@ func Listen(ctx context.Context, e *engine.Engine, config Config) (*Server, erro
 	s := &Server{
 		engine: e.WithoutHostFiles(), config: config, watcher: newWatcher(e), metrics: newMetrics(),
 		requests: make(semaphore, maxRequests), streams: make(semaphore, maxStreams),
+		largeBodies: weighted.NewWeighted(maxLargeBodies),
 	}
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes(), config.Version) })
 	var err error
@@ -87,6 +92,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		MaxHeaderBytes: maxHeaders, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
+	admission.Configure(server)
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)

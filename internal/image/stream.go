@@ -79,7 +79,7 @@ func (s *Store) spool(from io.Reader, path string) (d digest.Digest, err error) 
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	digester := digest.SHA256.Digester()
-	buffer := make([]byte, size.MiB)
+	buffer := make([]byte, 128*size.KiB) // a server holds one for each upload, however slow
 	for offset := int64(0); offset <= layer.MaxSize; {
 		n, readErr := io.ReadFull(from, buffer)
 		// Not errors.Is: a stream that broke off may wrap these, and ReadFull's own are bare.

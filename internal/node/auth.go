@@ -17,6 +17,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cocoon-macos/internal/admission"
 	"cocoon-macos/internal/userfile"
 	"cocoon-macos/internal/vocab"
 )
@@ -45,6 +46,9 @@ type authorizer struct {
 
 func (a *authorizer) require(verb string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		if !admission.Distrust(request) {
+			return
+		}
 		ctx, cancel := context.WithTimeout(request.Context(), reviewTimeout)
 		defer cancel()
 		var allowed bool
@@ -61,6 +65,8 @@ func (a *authorizer) require(verb string, next http.Handler) http.Handler {
 		case !allowed:
 			http.Error(response, fmt.Sprintf("%q may not %s nodes/proxy of %q", user.Username, verb, a.name), http.StatusForbidden)
 		default:
+			end := admission.Trust(request)
+			defer end()
 			next.ServeHTTP(response, request)
 		}
 	})

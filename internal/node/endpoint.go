@@ -15,8 +15,17 @@ import (
 	"github.com/gorilla/mux"
 	"k8s.io/client-go/util/cert"
 
+	"cocoon-macos/internal/admission"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/userfile"
+)
+
+// The limits that docs/fleet.md states.
+const (
+	maxHeaders        = 4 << 20 // a command comes in the URL
+	maxConnections    = 2048
+	maxAnonymous      = 1024           // connections whose caller has not been admitted
+	maxAnonymousBytes = 2 * maxHeaders // of their unanswered requests together
 )
 
 // endpoint is where the API server comes for logs, exec and port-forward.
@@ -34,9 +43,7 @@ func (n *node) openEndpoint(ctx context.Context, pods *pods) (*endpoint, error) 
 	if _, err := auth.authorities(ctx); err != nil {
 		return nil, err
 	}
-	listener, err := tls.Listen("tcp", n.listen.String(), &tls.Config{
-		Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12,
-	})
+	listener, err := listenTLS(n.listen, certificate)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use --listen: %w", err)
 	}
@@ -50,6 +57,17 @@ func (n *node) openEndpoint(ctx context.Context, pods *pods) (*endpoint, error) 
 	}))
 	routes.MethodNotAllowedHandler = routes.NotFoundHandler
 	return &endpoint{listener, routes}, nil
+}
+
+func listenTLS(address netip.AddrPort, certificate tls.Certificate) (net.Listener, error) {
+	plain, err := net.Listen("tcp", address.String())
+	if err != nil {
+		return nil, err
+	}
+	limits := admission.Limits{Connections: maxConnections, Anonymous: maxAnonymous, AnonymousBytes: maxAnonymousBytes}
+	return tls.NewListener(admission.Listen(plain, limits), &tls.Config{
+		Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequestClientCert, MinVersion: tls.VersionTLS12,
+	}), nil
 }
 
 func (n *node) certificate(ctx context.Context) (tls.Certificate, error) {
@@ -74,10 +92,11 @@ func (e *endpoint) port() int32 {
 func (e *endpoint) serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler: e.handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
-		MaxHeaderBytes: 4 << 20, // a command comes in the URL
+		MaxHeaderBytes: maxHeaders,
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ErrorLog:       slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
+	admission.Configure(server)
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	err := server.Serve(e.listener)
 	if ctx.Err() == nil {

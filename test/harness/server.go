@@ -17,6 +17,7 @@ type Server struct {
 	URL   string // without the last slash
 	Link  string
 	Token string
+	PID   int
 	// Client keeps a connection for each of many goroutines.
 	Client *http.Client
 	// Stop ends the server with SIGTERM. The end of the test does so too.
@@ -30,6 +31,7 @@ func (h *Host) Serve(flags ...string) *Server {
 	stdout := Must[io.ReadCloser](h.TB)(cmd.StdoutPipe())
 	running := h.Start(cmd)
 	s := &Server{Client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}, Timeout: 2 * Patience}}
+	s.PID = cmd.Process.Pid
 	s.Stop = sync.OnceValue(func() Result {
 		s.Client.CloseIdleConnections()
 		_ = cmd.Process.Signal(syscall.SIGTERM)
