@@ -26,6 +26,9 @@ const (
 	heartbeatInterval = 15 * time.Second // keeps proxies from closing a quiet stream
 )
 
+// timeouts are those that close a connection on which no request is being answered.
+type timeouts struct{ header, request, idle time.Duration }
+
 // semaphore limits how many of something are in use. At the limit, acquire fails and does not wait.
 type semaphore chan struct{}
 

@@ -24,7 +24,7 @@ func TestClientsWithNoTokenShutNobodyOut(t *testing.T) {
 		"long headers":   {200, "GET / HTTP/1.1\r\nPadding: " + strings.Repeat("a", 30<<10)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := serve(t, Config{})
+			f := serve(t, Config{}, func(s *Server) { s.timeouts = timeouts{} }) // so that only a limit closes a connection
 			events := bufio.NewReader(f.open("GET /v1/events", nil).Body)
 			closed := make(chan struct{}, c.count)
 			for range c.count {

@@ -42,6 +42,7 @@ type Server struct {
 	credentials credentials
 
 	requests, streams semaphore
+	timeouts          timeouts
 	largeBodies       *weighted.Weighted
 	handlers          sync.WaitGroup // http.Server does not wait for WebSockets
 	tasks             taskList
@@ -56,7 +57,7 @@ func Listen(ctx context.Context, e *engine.Engine, config Config) (*Server, erro
 	s := &Server{
 		engine: e.WithoutHostFiles(), config: config, watcher: newWatcher(e), metrics: newMetrics(),
 		requests: make(semaphore, maxRequests), streams: make(semaphore, maxStreams),
-		largeBodies: weighted.NewWeighted(maxLargeBodies),
+		largeBodies: weighted.NewWeighted(maxLargeBodies), timeouts: timeouts{headerTimeout, requestTimeout, idleTimeout},
 	}
 	s.document = sync.OnceValues(func() ([]byte, error) { return describe(s.routes(), config.Version) })
 	var err error
@@ -89,7 +90,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	defer cancel()
 	server := &http.Server{
 		Handler: s.handler(), TLSConfig: s.tls, BaseContext: func(net.Listener) context.Context { return ctx },
-		MaxHeaderBytes: maxHeaders, ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: maxHeaders, ReadHeaderTimeout: s.timeouts.header, ReadTimeout: s.timeouts.request, IdleTimeout: s.timeouts.idle,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	admission.Configure(server)
