@@ -67,7 +67,7 @@ func noteIdlePull(ctx context.Context, pulled image.Pulled) {
 func (a *app) imageImportCommand() *cobra.Command {
 	var o image.ImportOptions
 	cmd := &cobra.Command{
-		Use: "import FILE REF", Short: "Store a qcow2, raw, vmdk, vhdx, vdi or dmg disk as an image", Args: takes(2, 2),
+		Use: "import FILE REF", Short: "Store a qcow2, raw, vmdk, vhd, vhdx, vdi or dmg disk as an image", Args: takes(2, 2),
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
 			imported, err := e.ImportImageFile(ctx, args[0], args[1], o)
 			return a.done(imported.Digest().String(), err)

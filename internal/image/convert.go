@@ -86,11 +86,7 @@ func (d *diskFile) tryOpen(ctx context.Context) error {
 
 // qemuImg passes the open file, so that QEMU reads the very one that detect checked.
 func (d *diskFile) qemuImg(ctx context.Context, stdout io.Writer, before []string, after ...string) error {
-	driver := d.format
-	if driver == iso {
-		driver = raw
-	}
-	args := slices.Concat(before, []string{"-f", string(driver), "/dev/fd/3"}, after)
+	args := slices.Concat(before, d.format.sourceArgs("/dev/fd/3"), after)
 	cmd, err := process.QEMUImg.Command(ctx, args...)
 	if err != nil {
 		return err
@@ -99,6 +95,17 @@ func (d *diskFile) qemuImg(ctx context.Context, stdout io.Writer, before []strin
 	cmd.Stdout = stdout
 	_, err = process.Output(ctx, cmd)
 	return err
+}
+
+// sourceArgs has qemu-img read the file at path, which holds no comma, in this format.
+func (f format) sourceArgs(path string) []string {
+	switch f {
+	case iso:
+		return []string{"-f", string(raw), path}
+	case vhd: // by default QEMU may round the size down to whole cylinders, and lose the backup GPT
+		return []string{"--image-opts", "driver=vpc,force_size_calc=current_size,file.filename=" + path}
+	}
+	return []string{"-f", string(f), path}
 }
 
 // copyFile copies by reflink where the file system can, and otherwise leaves holes for zeros.

@@ -10,13 +10,14 @@ import (
 	"cocoon-macos/internal/layer"
 )
 
-// format is how a file holds a disk. All but iso are the names of QEMU's drivers.
+// format is how a file holds a disk. All but iso and vhd are the names of QEMU's drivers.
 type format string
 
 const (
 	qcow2 format = "qcow2"
 	raw   format = "raw"
 	vmdk  format = "vmdk"
+	vhd   format = "vhd"
 	vhdx  format = "vhdx"
 	vdi   format = "vdi"
 	dmg   format = "dmg"
@@ -43,6 +44,7 @@ func detect(file io.ReaderAt, length int64) (format, error) {
 	if n, err := file.ReadAt(h, 0); int64(n) < min(length, headSize) {
 		return "", err
 	}
+	tail := readTail(file, length)
 	switch {
 	case h.has(0, layer.Magic):
 		_, err := layer.CheckStandalone(file, length)
@@ -53,9 +55,11 @@ func detect(file io.ReaderAt, length int64) (format, error) {
 		return vhdx, nil
 	case h.has(0x40, "\x7f\x10\xda\xbe"):
 		return vdi, checkVDI(h, length)
+	case h.has(0, vhdMagic), tail.has(0, vhdMagic):
+		return vhd, checkVHD(tail, length)
 	case h.has(0x8001, "CD001"), h.has(0x8001, "BEA01"):
-		return iso, nil
-	case hasDMGTrailer(file, length):
+		return iso, checkISO(h, length)
+	case tail.has(0, "koly"):
 		return dmg, nil
 	}
 	if problem := describeUnsupported(h); problem != "" {
@@ -99,43 +103,37 @@ func errCutShort(f format) error {
 	return fault.Invalid.Errorf("the %s disk is truncated; copy or download it again", f)
 }
 
-// hasDMGTrailer reports whether the file is an Apple disk image (UDIF), which only its last sector tells.
-func hasDMGTrailer(file io.ReaderAt, length int64) bool {
-	tail := make(head, 4)
-	_, _ = file.ReadAt(tail, max(0, length-sector)) // a short file has no trailer
-	return tail.has(0, "koly")
+const vhdMagic = "conectix"
+
+// checkVHD reads the footer, which a dynamic disk has at both ends.
+func checkVHD(footer head, length int64) error {
+	const sizeAt, kindAt = 48, 60
+	const fixed, differencing = 2, 4
+	kind := binary.BigEndian.Uint32(footer[kindAt:])
+	switch {
+	case !footer.has(0, vhdMagic), kind == fixed && binary.BigEndian.Uint64(footer[sizeAt:]) > uint64(length-sector):
+		return errCutShort(vhd)
+	case kind == differencing:
+		return fault.Invalid.Errorf("it is a vhd that holds only the changes to another; merge them first")
+	}
+	return nil
 }
 
-// describeUnsupported says what a file is and how to convert it, if people may mistake it for a usable disk.
-func describeUnsupported(h head) string {
-	switch {
-	case h.has(0, "encrcdsa"):
-		return "an encrypted dmg; decrypt it on a Mac with hdiutil convert"
-	case h.has(0, "# Disk DescriptorFile"), h.has(0, "COWD"):
-		return splitVMDK
-	case h.has(0, "conectix"), h.has(0, "QED\x00"):
-		return "a vhd or qed disk; turn it into qcow2 with qemu-img convert"
-	case h.has(0, "\x1f\x8b"), h.has(0, "\xfd7zXZ"), h.has(0, "\x28\xb5\x2f\xfd"), h.has(0, "BZh"),
-		h.has(0, "PK\x03\x04"), h.has(0, "7z\xbc\xaf"), h.has(257, "ustar"):
-		return "an archive or a compressed file; unpack it first"
+func checkISO(h head, length int64) error {
+	const blocksAt, blockSize = 0x8050, 2048
+	if h.has(0x8000, "\x01CD001") && h.uint32(blocksAt)*blockSize > uint64(length) {
+		return errCutShort(iso)
 	}
-	return ""
+	return nil
 }
 
-// checkRaw accepts a blank disk, and one that begins with a partition table or a file system.
-func checkRaw(h head, length int64) error {
-	const backupHeaderAt = sector + 32
-	switch {
-	case h.has(sector, "EFI PART") && h.uint64(backupHeaderAt) >= uint64(length/sector):
-		return errCutShort(raw)
-	case length < sector:
-	case h.has(510, "\x55\xaa"), h.has(sector, "EFI PART"), // MBR or FAT, and GPT
-		h.has(0, "ER") && h.has(sector, "PM"), h.has(32, "NXSB"), // Apple's partition map, and APFS
-		h.has(1024, "H+\x00\x04"), h.has(1024, "HX\x00\x05"), h.has(1080, "\x53\xef"), // HFS+, and ext4
-		allZero(h):
-		return nil
+// readTail returns the last sector, which alone tells a dmg (UDIF) or a fixed vhd.
+func readTail(file io.ReaderAt, length int64) head {
+	tail := make(head, sector)
+	if length >= sector {
+		_, _ = file.ReadAt(tail, length-sector) // an unreadable one tells nothing, and QEMU reports it
 	}
-	return fault.Invalid.Errorf("it is not a disk; give a qcow2, vmdk, vhdx, vdi or dmg, or a raw disk with a partition table or a file system")
+	return tail
 }
 
 func allZero(data []byte) bool {

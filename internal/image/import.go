@@ -68,6 +68,9 @@ func identify(file *os.File) (identity string, size int64, err error) {
 	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
 		return "", 0, err
 	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return "", 0, fault.Invalid.Errorf("it is a folder, not a regular file; if it is a VM's bundle, give the disk in it")
+	}
 	if stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return "", 0, fault.Invalid.Errorf("it is not a regular file")
 	}

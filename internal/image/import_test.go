@@ -28,6 +28,26 @@ func converted(t *testing.T, source string, to format, options ...string) string
 	return path
 }
 
+// asVHD returns a vhd of the disk's exact size, whose geometry is smaller, as Virtual PC's is.
+func asVHD(t *testing.T, source, subformat string) string {
+	t.Helper()
+	const creatorAt, cylindersAt, checksumAt = 28, 56, 64
+	data := read(t, converted(t, source, "vpc", "-o", "force_size=on,subformat="+subformat))
+	footer := data[len(data)-sector:]
+	copy(footer[creatorAt:], "vpc ")
+	copy(footer[cylindersAt:], "\x00\x01\x04\x11")
+	clear(footer[checksumAt:][:4])
+	var sum uint32
+	for _, b := range footer {
+		sum += uint32(b)
+	}
+	binary.BigEndian.PutUint32(footer[checksumAt:], ^sum)
+	if subformat == "dynamic" {
+		copy(data, footer)
+	}
+	return written(t, data)
+}
+
 func created(t *testing.T, as format, options ...string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "disk."+string(as))
@@ -64,6 +84,7 @@ func TestImportTellsFormatsByContent(t *testing.T) {
 		"raw": source, "qcow2": converted(t, source, qcow2), "old-qcow2": converted(t, source, qcow2, "-c", "-o", "compat=0.10"),
 		"vmdk": converted(t, source, vmdk), "stream-vmdk": converted(t, source, vmdk, "-o", "subformat=streamOptimized"),
 		"vhdx": converted(t, source, vhdx), "vdi": converted(t, source, vdi),
+		"fixed-vhd": asVHD(t, source, "fixed"), "dynamic-vhd": asVHD(t, source, "dynamic"),
 	} {
 		var last atomic.Pointer[progress.Update]
 		img, err := h.Import(t.Context(), path, name, ImportOptions{Progress: func(u progress.Update) { last.Store(&u) }})
@@ -76,6 +97,10 @@ func TestImportTellsFormatsByContent(t *testing.T) {
 		}
 	}
 	h.add(written(t, with(0, "")), "blank")
+	h.add(written(t, with(32, "NXSB\x00\x10\x00\x00\x00\x01")), "apfs-that-just-fits")
+	mbr := with(446, "\x80\x00\x00\x00\xaf\x00\x00\x00\x01\x00\x00\x00\xff\x07")
+	copy(mbr[510:], "\x55\xaa")
+	h.add(written(t, mbr), "partition-that-just-fits")
 }
 
 func TestImportKeepsHoles(t *testing.T) {
@@ -104,6 +129,16 @@ func TestImportRefuses(t *testing.T) {
 	child[0x1a8] = 1
 	gpt := with(sector, "EFI PART")
 	binary.LittleEndian.PutUint64(gpt[sector+32:], 1<<20)
+	mbr := with(446, "\x80\x00\x00\x00\xaf\x00\x00\x00\x01\x00\x00\x00\x00\x08") // 2048 sectors after the first
+	copy(mbr[510:], "\x55\xaa")
+	hfs := with(1024, "H+\x00\x04")
+	copy(hfs[1024+40:], "\x00\x00\x10\x00\x00\x00\x01\x01") // 257 blocks of 4 KiB
+	cd := with(0x8000, "\x01CD001")
+	binary.LittleEndian.PutUint32(cd[0x8050:], 513)
+	changes := read(t, asVHD(t, source, "dynamic"))
+	changes[len(changes)-sector+63] = 4
+	ova := with(257, "ustar")
+	copy(ova, "mac.ovf")
 	split := created(t, vmdk, "-o", "subformat=twoGbMaxExtentSparse")
 	for _, c := range []struct{ name, path, message string }{
 		{"a qcow2 on a host file", created(t, qcow2, "-F", "raw", "-b", source), "points at the host file"},
@@ -120,6 +155,22 @@ func TestImportRefuses(t *testing.T) {
 		{"a truncated vhdx", cut(converted(t, source, vhdx, "-o", "block_size=1M")), "damaged"},
 		{"a truncated vdi", cut(converted(t, source, vdi)), "truncated"},
 		{"a truncated raw disk", written(t, gpt), "truncated"},
+		{"a truncated MBR disk", written(t, mbr), "truncated"},
+		{"a truncated APFS container", written(t, with(32, "NXSB\x00\x10\x00\x00\x01\x01")), "truncated"},
+		{"a truncated HFS+ volume", written(t, hfs), "truncated"},
+		{"a truncated ISO", written(t, cd), "truncated"},
+		{"a truncated dynamic vhd", cut(asVHD(t, source, "dynamic")), "truncated"},
+		{"a fixed vhd that lacks its start", written(t, read(t, asVHD(t, source, "fixed"))[sector:]), "truncated"},
+		{"a truncated dmg", written(t, with(0, "\x78\xda")), "truncated dmg"},
+		{"a vhd on another", written(t, changes), "changes to another"},
+		{"a Parallels disk", created(t, "parallels"), "Parallels disk"},
+		{"a qed", created(t, "qed"), "qemu-img convert"},
+		{"an OVA", written(t, ova), "the vmdk in it"},
+		{"a tar", written(t, with(257, "ustar")), "unpack it first"},
+		{"a sparse image", written(t, with(0, "sprs")), "sparse image"},
+		{"an installer package", written(t, with(0, "xar!")), "installer package"},
+		{"a Git LFS pointer", written(t, []byte("version https://git-lfs.github.com/spec/v1\n")), "git lfs pull"},
+		{"a web page", written(t, []byte("\n<!DOCTYPE html>")), "web page"},
 		{"text", written(t, bytes.Repeat([]byte("<html>\r\n"), 4096)), "not a disk"},
 		{"noise", written(t, remote.Bytes(1, size.MiB)), "not a disk"},
 		{"an empty file", written(t, nil), "not a disk"},

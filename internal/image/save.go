@@ -8,8 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/state"
 )
 
@@ -23,19 +25,16 @@ func (s *Store) Save(ctx context.Context, ref, path string) error {
 	if s.inStateDir(target) {
 		return fault.Invalid.Errorf("%s belongs to the state directory; save the image elsewhere", path)
 	}
-	w, err := s.layers.Begin()
+	img, err := s.beginSave(ctx, ref)
 	if err != nil {
 		return err
 	}
-	defer w.End(ctx)
-	img, err := s.getAndKeep(w, ref)
-	if err != nil {
-		return err
-	}
-	partial, err := w.CreateExternal(filepath.Dir(target))
+	defer img.end(ctx)
+	partial, err := img.createPartial(filepath.Dir(target))
 	if err != nil {
 		return fmt.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err))
 	}
+	defer os.Remove(partial.Name())
 	defer partial.Close()
 	if err := s.layers.Flatten(ctx, img.Layers, partial.Name()); err != nil {
 		return err
@@ -44,6 +43,50 @@ func (s *Store) Save(ctx context.Context, ref, path string) error {
 		return err
 	}
 	return state.Rename(partial.Name(), target)
+}
+
+// savedImage is an image that is being saved.
+type savedImage struct {
+	Image
+	work *layer.Work // nil if the state directory cannot be written
+}
+
+// beginSave keeps the image's layers if it can. A full or read-only state directory takes no lease, and is just when
+// an image must be got out. That is safe: an image's layers never change, so their removal can only fail the save.
+func (s *Store) beginSave(ctx context.Context, ref string) (savedImage, error) {
+	w, err := s.layers.Begin()
+	if err == nil {
+		var img Image
+		if img, err = s.getAndKeep(w, ref); err == nil {
+			return savedImage{img, w}, nil
+		}
+		w.End(ctx)
+	}
+	if !isUnwritable(err) {
+		return savedImage{}, err
+	}
+	img, err := s.getWhole(ref, func(...layer.Name) error { return nil })
+	return savedImage{Image: img}, err
+}
+
+func (i savedImage) end(ctx context.Context) {
+	if i.work != nil {
+		i.work.End(ctx)
+	}
+}
+
+// createPartial makes the file to write in folder. Without a note of it in the state directory, a kill leaves it behind.
+func (i savedImage) createPartial(folder string) (*os.File, error) {
+	if i.work != nil {
+		if partial, err := i.work.CreateExternal(folder); !isUnwritable(err) {
+			return partial, err
+		}
+	}
+	return os.CreateTemp(folder, "cocoon-macos-*.partial")
+}
+
+func isUnwritable(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission)
 }
 
 // inStateDir reports whether path is the format file, or lies in one of the state directory's own folders.

@@ -68,10 +68,11 @@ func (s *Store) find(ref string) ([]Image, error) {
 	}
 	matches, err := s.findByDigest(ref)
 	if err == nil && len(matches) == 0 {
+		shown := ref
 		if download.IsURL(ref) {
-			ref = name
+			shown = name
 		}
-		err = fault.NotFound.Errorf("image %q not found", ref)
+		err = withHint(fault.NotFound.Errorf("image %q not found", shown), ref)
 	}
 	return matches, err
 }
@@ -106,13 +107,18 @@ func (i Image) is(d digest.Digest) bool { return d == i.Digest() || d == i.Sourc
 
 // getAndKeep is Get for an image whose layers must exist until w ends.
 func (s *Store) getAndKeep(w *layer.Work, ref string) (Image, error) {
+	return s.getWhole(ref, w.Keep)
+}
+
+// getWhole is Get for an image whose layers are to be read. It calls keep before it looks for them.
+func (s *Store) getWhole(ref string, keep func(...layer.Name) error) (Image, error) {
 	var tried layer.Stack
 	for {
 		img, err := s.Get(ref)
 		if err != nil {
 			return Image{}, err
 		}
-		if err := w.Keep(img.Layers...); err != nil {
+		if err := keep(img.Layers...); err != nil {
 			return Image{}, err
 		}
 		missing := slices.IndexFunc(img.Layers, func(name layer.Name) bool { return !s.layers.Has(name) })
@@ -243,6 +249,9 @@ func (s *Store) Tag(ctx context.Context, source, target string) (Image, error) {
 func (s *Store) Remove(ctx context.Context, ref string) error {
 	k, err := s.keyToRemove(ref)
 	if fault.KindOf(err) == fault.NotFound {
+		if registry.Hint(ref) != "" { // silence would pass for the removal of what was meant
+			event.Warnf(ctx, "%v", err)
+		}
 		return nil
 	}
 	if err != nil {
