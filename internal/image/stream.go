@@ -3,7 +3,6 @@ package image
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
@@ -102,36 +101,4 @@ func (s *Store) spool(from io.Reader, path string) (d digest.Digest, err error) 
 		}
 	}
 	return "", fault.Invalid.Errorf("the upload is over the %s that a disk can have", size.Format(layer.MaxSize))
-}
-
-// SaveStream is Save for a stream: it calls use with the image as one self-contained qcow2.
-func (s *Store) SaveStream(ctx context.Context, ref string, use func(disk io.Reader, length int64) error) error {
-	w, err := s.layers.Begin()
-	if err != nil {
-		return err
-	}
-	defer w.End(ctx)
-	img, err := s.getAndKeep(w, ref)
-	if err != nil {
-		return err
-	}
-	path := s.layers.Path(img.Layers.Top())
-	if len(img.Layers) > 1 {
-		if path, err = scratchFile(w); err != nil {
-			return err
-		}
-		if err := s.layers.Flatten(ctx, img.Layers, path); err != nil {
-			return fmt.Errorf("cannot flatten %s: %w", ref, err)
-		}
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	return use(file, info.Size())
 }
