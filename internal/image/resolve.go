@@ -39,7 +39,7 @@ func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts 
 	case registry.IsBlank(source):
 		return Image{}, nameErr
 	case opts.AllowFiles && nameErr != nil && registry.Hint(source) != "":
-		return Image{}, fault.NotFound.Errorf("%w", nameErr)
+		return Image{}, fault.NotFound.Errorf("there is no such file, and %w", nameErr)
 	case opts.AllowFiles:
 		return Image{}, fault.NotFound.Errorf("image %q not found, and there is no such file; see %s, or give a reference with its registry's host", source, vocab.ListImages)
 	case nameErr != nil:

@@ -83,3 +83,9 @@ func TestALoginGoesToNoWebSite(t *testing.T) {
 		t.Errorf("a page on the registry's own host gave %q, %v", host, err)
 	}
 }
+
+func TestAQuotedURLIsCalledThat(t *testing.T) {
+	if _, err := ParseReference(`"https://example.test/disk.qcow2"`); err == nil || !strings.Contains(err.Error(), "URL with quotes") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -57,6 +57,9 @@ func explainMalformed(text string) error {
 	if hint := Hint(text); hint != "" {
 		return fault.Invalid.Errorf("%s is not an image name: %s", shown, hint)
 	}
+	if download.IsURL(bare(text)) && !download.IsURL(text) {
+		return fault.Invalid.Errorf("that is a URL with quotes or invisible characters around it; leave those out")
+	}
 	return fault.Invalid.Errorf("%s is not an image name; write it like tahoe:26 or registry.example.com/team/tahoe:26, in lower case before the tag", shown)
 }
 
