@@ -13,6 +13,7 @@ import (
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/userfile"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/wait"
 )
@@ -26,7 +27,7 @@ func (a *app) screenshotCommand() *cobra.Command {
 				return err
 			}
 			if args[1] != standardStream {
-				return os.WriteFile(args[1], picture, 0o666)
+				return userfile.Write(ctx, args[1], picture)
 			}
 			if err := refuseTerminal("a PNG"); err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/plaintext"
+	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
 )
 
@@ -23,6 +24,21 @@ func dockerConfigPath() string {
 		return filepath.Join(home, ".docker", "config.json")
 	}
 	return ""
+}
+
+// checkDockerConfig refuses what oras-go would read without end, such as a FIFO. A link to /dev/null is an empty file.
+func checkDockerConfig(path string) error {
+	const maxSize = 16 * size.MiB
+	info, err := os.Stat(path)
+	null, _ := os.Stat(os.DevNull)
+	switch {
+	case err != nil, os.SameFile(info, null): // oras-go deals with these
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("cannot use Docker's config file %s, which is not a regular file; move it away", path)
+	case info.Size() > maxSize:
+		return fmt.Errorf("cannot use Docker's config file %s, which is over %s; move it away", path, size.Format(maxSize))
+	}
+	return nil
 }
 
 // asPlainUTF8 converts a file that has a byte order mark, which oras-go cannot read. It returns nil for any other.
@@ -44,6 +60,9 @@ func loadDockerConfig(path string) (*credentials.DynamicStore, error) {
 
 // readDockerConfig leaves the file as it is. A converted copy goes through a pipe, since it holds secrets.
 func readDockerConfig(path string) (*credentials.DynamicStore, error) {
+	if err := checkDockerConfig(path); err != nil {
+		return nil, err
+	}
 	plain := asPlainUTF8(path)
 	if plain == nil {
 		return loadDockerConfig(path)
@@ -65,6 +84,9 @@ func editDockerConfig() (*credentials.DynamicStore, error) {
 	path := dockerConfigPath()
 	if path == "" {
 		return nil, fault.Invalid.Errorf("there is no home folder to keep logins in; set DOCKER_CONFIG")
+	}
+	if err := checkDockerConfig(path); err != nil {
+		return nil, err
 	}
 	if plain := asPlainUTF8(path); plain != nil {
 		if err := state.Replace(path, plain); err != nil {

@@ -69,7 +69,8 @@ const (
 	Record        MachineFile = "record.json"
 	Secrets       MachineFile = "secrets"
 	HostKey       MachineFile = "known_hosts"
-	LoginKey      MachineFile = "ssh_key" // the key in Secrets, written out for OpenSSH
+	LoginKey      MachineFile = "ssh_key"          // the key in Secrets, written out for OpenSSH
+	Certificate   MachineFile = "ssh_key-cert.pub" // that key's certificate, by the name at which OpenSSH looks
 	Run           MachineFile = "run.json"
 	FailedStart   MachineFile = "failed-start.json"
 	Paused        MachineFile = "paused" // empty, so that it can be made on a full disk

@@ -1,4 +1,4 @@
-// Package userfile reads the small files that a user names, such as keys and lists of variables.
+// Package userfile reads and writes the small files that a user names, such as keys and lists of variables.
 // One may be a pipe, as from a shell's <(...). No read outlasts its context or fills the memory.
 package userfile
 
@@ -23,8 +23,8 @@ const (
 	MaxPEM = 4 * size.MiB
 
 	noticeDelay = 10 * time.Second
-	// readTimeout leaves time to answer the prompt of a password manager that writes to the pipe.
-	readTimeout = 5 * time.Minute
+	// pipeTimeout leaves time to answer the prompt of a password manager that writes to the pipe.
+	pipeTimeout = 5 * time.Minute
 )
 
 // Read returns the content of a file of at most limit bytes. Its errors name the file.
@@ -75,12 +75,18 @@ func ReadKeyPair(ctx context.Context, certFile, keyFile string) (tls.Certificate
 	return tls.X509KeyPair(plaintext.Decode(certificate), plaintext.Decode(key))
 }
 
-func await[T any](ctx context.Context, name string, read func() (T, error)) (T, error) {
-	notice := time.AfterFunc(noticeDelay, func() { event.Noticef(ctx, "waiting for a program to write to %s and close it", name) })
+// Write replaces the content of a file, which may be a pipe.
+func Write(ctx context.Context, path string, content []byte) error {
+	_, err := await(ctx, path, func() (struct{}, error) { return struct{}{}, os.WriteFile(path, content, 0o666) })
+	return err
+}
+
+func await[T any](ctx context.Context, name string, use func() (T, error)) (T, error) {
+	notice := time.AfterFunc(noticeDelay, func() { event.Noticef(ctx, "waiting for the program at the other end of %s", name) })
 	defer notice.Stop()
-	bounded, cancel := context.WithTimeoutCause(ctx, readTimeout, fault.Timeout.Errorf("%s did not end within %s", name, readTimeout))
+	bounded, cancel := context.WithTimeoutCause(ctx, pipeTimeout, fault.Timeout.Errorf("the program at the other end of %s did not finish within %s", name, pipeTimeout))
 	defer cancel()
-	return wait.OrAbandon(bounded, read)
+	return wait.OrAbandon(bounded, use)
 }
 
 func errTooLarge(path string, limit int64) error {

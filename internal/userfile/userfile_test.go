@@ -57,6 +57,18 @@ func TestASilentPipeDoesNotOutlastTheContext(t *testing.T) {
 	}
 }
 
+func TestAPipeThatNobodyReadsDoesNotOutlastTheContext(t *testing.T) {
+	path := newFIFO(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := Write(ctx, path, []byte("late")); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	if got, err := os.ReadFile(path); err != nil || string(got) != "late" { // which also ends the abandoned write
+		t.Errorf("the pipe gave %q and %v", got, err)
+	}
+}
+
 func TestWhatCannotBeReadIsNamed(t *testing.T) {
 	folder := t.TempDir()
 	large := filepath.Join(folder, "large")

@@ -51,6 +51,8 @@ func TestACertificateBesideTheKeyLogsIn(t *testing.T) {
 	certify("always:forever")
 	h.OK("vm", "set", mac, "--ssh-key", key, "--ssh-password", "wrong")
 	h.Prints("cocoon", execArgs("whoami")...)
+	config := writeFile(t, t.TempDir()+"/config", h.OK("vm", "ssh-config", mac)+"\nBatchMode yes\n", 0o600)
+	expect(t, "ssh", harness.Tool(t, "ssh", "-F", config, mac, "whoami"), "cocoon")
 }
 
 func TestAHangingSudoIsNamedAndGivenUp(t *testing.T) {
@@ -63,6 +65,13 @@ func TestAHangingSudoIsNamedAndGivenUp(t *testing.T) {
 	if !strings.Contains(result.Stderr, "waiting for the guest to set its clock") {
 		t.Errorf("the wait was not mentioned: %s", result.Stderr)
 	}
+}
+
+func TestAFIFOAsDockersConfigIsRefused(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	harness.Check(t, syscall.Mkfifo(filepath.Join(folder, "config.json"), 0o600))
+	harness.New(t).With("DOCKER_CONFIG="+folder).Says(1, "not a regular file", "logout", "127.0.0.1:1")
 }
 
 func TestAFIFOThatAUserNamesDoesNotOutlastSIGTERM(t *testing.T) {

@@ -56,19 +56,31 @@ func configWord(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text) + `"`
 }
 
-// writeLoginKey returns the VM's login, and keeps its key, if it has one, in a file for OpenSSH.
+// writeLoginKey returns the VM's login, and keeps its key and certificate, if it has them, in files for OpenSSH.
 func writeLoginKey(s *store.Store, name string) (guest.Login, error) {
 	secrets, err := s.Secrets(name)
 	login := secrets.Login()
 	if err != nil || login.Key == nil {
 		return login, err
 	}
-	file := s.Dir.Machine(name).Path(state.LoginKey)
-	key, _ := guest.KeyFiles(login.Key)
-	if old, _ := os.ReadFile(file); bytes.Equal(old, key) {
-		return login, nil
+	folder := s.Dir.Machine(name)
+	key, certificate := guest.KeyFiles(login.Key)
+	if err := keepFile(s, folder.Path(state.LoginKey), key); err != nil {
+		return login, err
 	}
-	return login, s.Dir.WriteFile(file, key)
+	return login, keepFile(s, folder.Path(state.Certificate), certificate)
+}
+
+// keepFile gives a file this content, or removes it if there is none. It writes nothing if that is so already.
+func keepFile(s *store.Store, path string, content []byte) error {
+	old, _ := os.ReadFile(path) // a missing file has no content
+	switch {
+	case bytes.Equal(old, content):
+		return nil
+	case content == nil:
+		return state.Remove(path)
+	}
+	return s.Dir.WriteFile(path, content)
 }
 
 // DialSSH connects to a running guest's sshd, once that answers.
