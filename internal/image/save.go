@@ -34,7 +34,7 @@ func (s *Store) Save(ctx context.Context, ref, path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write beside %s: %w", path, errors.Unwrap(err))
 	}
-	defer os.Remove(partial.Name())
+	defer func() { _ = os.Remove(partial.Name()) }() // it is gone if the save succeeded
 	defer partial.Close()
 	if err := s.layers.Flatten(ctx, img.Layers, partial.Name()); err != nil {
 		return err

@@ -70,10 +70,10 @@ func diskRank(blob v1.Descriptor) int {
 
 // mayBeQcow2 reports whether a blob is a plain file, whose first bytes then tell.
 func mayBeQcow2(blob v1.Descriptor) bool {
-	switch {
-	case blob.MediaType == flatType:
+	switch blob.MediaType {
+	case flatType:
 		return true
-	case blob.MediaType == v1.MediaTypeImageLayer: // `oras push` calls any file a tar
+	case v1.MediaTypeImageLayer: // `oras push` calls any file a tar
 		return titleOf(blob) != ""
 	}
 	return looksLikeDisk(blob) && !strings.Contains(blob.MediaType, "+")
