@@ -61,9 +61,17 @@ func (a *app) suspendCommand() *cobra.Command {
 
 func (a *app) removeCommand() *cobra.Command {
 	var force bool
-	cmd := a.forEachVM("rm", "End VMs at once and remove them", func(ctx context.Context, e *engine.Engine, name string) error {
-		return e.Remove(ctx, name, force)
-	})
+	cmd := &cobra.Command{
+		Use: "rm VM...", Short: "End VMs at once and remove them", Args: takes(1, many), ValidArgsFunction: a.completeVMs(many),
+		RunE: a.action(func(ctx context.Context, e *engine.Engine, names []string) error {
+			removal := e.BeginRemoval()
+			defer removal.End(ctx)
+			removeEach := a.each(func(ctx context.Context, _ *engine.Engine, name string) error {
+				return a.done(name, removal.Remove(ctx, name, force))
+			})
+			return removeEach(ctx, e, names)
+		}),
+	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "also remove a broken VM, or one whose network will not tear down")
 	return cmd
 }

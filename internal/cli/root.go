@@ -17,6 +17,7 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/vocab"
+	"cocoon-macos/internal/wait"
 )
 
 // version is set by the linker.
@@ -129,7 +130,11 @@ func (a *app) action(run verb) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), e, args)
+		ctx := cmd.Context()
+		if cmd.Hidden { // a supervisor or a finisher must outwait a stopped process, to clear up after it
+			ctx = wait.Patient(ctx)
+		}
+		return run(ctx, e, args)
 	}
 }
 

@@ -83,6 +83,9 @@ func (e *Engine) Remove(ctx context.Context, name string, force bool) error {
 	return provision.Remove(ctx, e.store, name, force)
 }
 
+// BeginRemoval is the quick way to Remove many VMs. The caller must End it.
+func (e *Engine) BeginRemoval() *provision.Removal { return provision.BeginRemoval(e.store) }
+
 // RemoveInstance is a forced Remove of the VM with this vmid, never of a later one with its name.
 func (e *Engine) RemoveInstance(ctx context.Context, name, vmid string) error {
 	return provision.RemoveInstance(ctx, e.store, name, vmid)
@@ -108,6 +111,9 @@ func (e *Engine) Start(ctx context.Context, name string, start spec.Start) (powe
 
 // Stop shuts a VM down.
 func (e *Engine) Stop(ctx context.Context, name string, o power.StopOptions) error {
+	if o.Force {
+		return power.ForceStop(ctx, e.store, name)
+	}
 	o.Login = e.defaults.login(o.Login)
 	return power.Stop(ctx, e.store, name, o)
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 // ID identifies one process, even after it has ended. A pid alone may be reused, and so may a
@@ -36,30 +38,50 @@ func (id ID) Alive() bool {
 	if id.PID <= 0 {
 		return false
 	}
-	now, ended, err := readStat(id.PID)
-	return err == nil && now == id && !ended
+	now, state, err := readStat(id.PID)
+	return err == nil && now == id && state != ended
 }
 
-func readStat(pid int) (id ID, ended bool, err error) {
+// Stopped reports whether a signal such as SIGSTOP has stopped the process.
+func (id ID) Stopped() bool {
+	now, state, err := readStat(id.PID)
+	return err == nil && now == id && state == stopped
+}
+
+type runState int
+
+const (
+	running runState = iota
+	stopped
+	ended
+)
+
+func readStat(pid int) (id ID, state runState, err error) {
 	boot, err := bootID()
 	if err != nil {
-		return ID{}, false, err
+		return ID{}, ended, err
 	}
 	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
-		return ID{}, false, err
+		return ID{}, ended, err
 	}
 	// Counted from after the command's name, which may hold any character.
 	const stateField, threadsField, startField = 0, 17, 19
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) <= startField {
-		return ID{}, false, fmt.Errorf("the status of process %d is incomplete", pid)
+		return ID{}, ended, fmt.Errorf("the status of process %d is incomplete", pid)
 	}
 	start, err := strconv.ParseUint(fields[startField], 10, 64)
-	// A zombie leader's other threads may still hold its files and their locks.
-	ended = fields[stateField] == "X" || fields[stateField] == "Z" && fields[threadsField] == "1"
-	return ID{PID: pid, Start: start, Boot: boot}, ended, err
+	switch letter := fields[stateField]; {
+	case letter == "X", letter == "Z" && fields[threadsField] == "1": // a zombie's other threads may still hold its files and their locks
+		state = ended
+	case letter == "T":
+		state = stopped
+	}
+	return ID{PID: pid, Start: start, Boot: boot}, state, err
 }
+
+const killLimit = 5 * time.Minute
 
 // WaitOrKill waits for the process to end, and kills it if that takes longer than grace.
 func (id ID) WaitOrKill(ctx context.Context, grace time.Duration) error {
@@ -72,5 +94,8 @@ func (id ID) WaitOrKill(ctx context.Context, grace time.Duration) error {
 	if err := id.Signal(syscall.SIGKILL); err != nil {
 		return err
 	}
+	// A process in the middle of I/O on a disk that hangs outlasts even that.
+	ctx, stop := wait.Watch(ctx, killLimit, func() wait.Obstacle { return wait.Obstacle{What: id.Describe() + " to end after SIGKILL"} })
+	defer stop()
 	return id.Wait(ctx)
 }

@@ -9,9 +9,11 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
 )
 
 // ErrClosed means that the connection to QEMU ended, as it does when QEMU exits.
@@ -20,10 +22,12 @@ var ErrClosed = errors.New("QEMU has closed its monitor")
 // Monitor is a QMP connection. A socket serves one at a time, so close it soon.
 // Its methods may be called from several goroutines.
 type Monitor struct {
+	path    string
 	conn    *net.UnixConn
 	events  chan Event
 	greeted chan struct{} // closed once QMP's greeting has arrived
 	closed  chan struct{}
+	busy    atomic.Bool // QEMU has been given one of the slowCommands
 
 	mu      sync.Mutex
 	waiting map[string]chan<- message
@@ -68,30 +72,41 @@ func (m message) isReportedEvent() bool {
 
 type none struct{}
 
-// Dial connects to a QMP socket, waiting while it serves someone else.
+// Dial connects to a QMP socket in a VM's folder, waiting while it serves someone else.
 func Dial(ctx context.Context, path string) (*Monitor, error) {
-	conn, err := state.DialSocket(ctx, path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach QEMU's monitor: %w", err)
-	}
 	m := &Monitor{
-		conn: conn, events: make(chan Event, 256), waiting: map[string]chan<- message{},
+		path: path, events: make(chan Event, 256), waiting: map[string]chan<- message{},
 		greeted: make(chan struct{}), closed: make(chan struct{}),
+	}
+	err := m.connect(ctx)
+	if err == nil {
+		err = do(ctx, m, "qmp_capabilities", none{})
+	}
+	if err != nil {
+		if m.conn != nil {
+			_ = m.conn.Close()
+		}
+		return nil, err
+	}
+	return m, nil
+}
+
+// connect returns once QEMU has sent its greeting.
+func (m *Monitor) connect(ctx context.Context) (err error) {
+	ctx, stop := m.watch(wait.Impatient(ctx), "") // a start waits for its supervisor to connect
+	defer stop()
+	if m.conn, err = state.DialSocket(ctx, m.path); err != nil {
+		return fmt.Errorf("cannot reach QEMU's monitor: %w", err)
 	}
 	go m.read()
 	select {
 	case <-m.greeted:
-		err = do(ctx, m, "qmp_capabilities", none{})
+		return nil
 	case <-m.closed:
-		err = ErrClosed
+		return ErrClosed
 	case <-ctx.Done():
-		err = context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	if err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return m, nil
 }
 
 // Close frees the socket for the next client.
@@ -160,6 +175,8 @@ func callWithFile[Result, Args any](ctx context.Context, m *Monitor, command str
 	if err != nil {
 		return result, err
 	}
+	ctx, stop := m.watch(ctx, command)
+	defer stop()
 	select {
 	case <-ctx.Done():
 		return result, context.Cause(ctx)

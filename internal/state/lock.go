@@ -7,19 +7,45 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
+
+	"cocoon-macos/internal/wait"
 )
 
 const storeLock = "store"
+
+const (
+	// lockLimit bounds a wait for a holder that runs. It is long, since that may be merging or importing a large disk.
+	lockLimit = time.Hour
+	bytePoll  = 20 * time.Millisecond
+)
 
 // ErrBusy is TryLock's answer when someone else holds the lock.
 var ErrBusy = errors.New("locked by another process")
 
 // Lock is a held exclusive lock. The kernel releases it when its holder dies.
-type Lock struct{ file *os.File }
+type Lock struct {
+	file   *os.File
+	isByte bool // see bytelock.go
+}
 
-// Lock waits for the lock of this name, such as "vm-NAME".
+// Lock waits for the lock of this name, such as "vm-NAME". A long wait names the holder, and is bounded.
 func (d Dir) Lock(ctx context.Context, name string) (*Lock, error) {
-	return d.acquire(name, func(file *os.File) error { return flockContext(ctx, file) })
+	ctx, stop := d.watchLock(ctx, name)
+	defer stop()
+	for {
+		lock, err := d.acquire(name, func(file *os.File) error { return flockContext(ctx, file, syscall.LOCK_EX) })
+		if !errors.Is(err, ErrBusy) {
+			return lock, err
+		}
+		if err := wait.Sleep(ctx, bytePoll); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (d Dir) watchLock(ctx context.Context, name string) (context.Context, func()) {
+	return wait.Watch(ctx, lockLimit, func() wait.Obstacle { return d.Holder(name) })
 }
 
 // TryLock takes the lock of this name, or fails with ErrBusy.
@@ -28,7 +54,9 @@ func (d Dir) TryLock(name string) (*Lock, error) {
 }
 
 // Held reports whether anyone holds the lock of this name.
-func (d Dir) Held(name string) bool {
+func (d Dir) Held(name string) bool { return d.fileHeld(name) || d.byteHeld(name) }
+
+func (d Dir) fileHeld(name string) bool {
 	file, err := os.Open(filepath.Join(d.Locks(), name))
 	if err != nil {
 		return false
@@ -49,7 +77,20 @@ func (d Dir) Await(ctx context.Context, name string) error {
 	return err
 }
 
+// acquire fails with ErrBusy if take does, or if someone holds the byte that stands in for the lock's file.
 func (d Dir) acquire(name string, take func(*os.File) error) (*Lock, error) {
+	lock, err := d.lockFile(name, take)
+	switch {
+	case IsFull(err) && d.Exists():
+		return d.tryLockByte(name)
+	case err == nil && d.byteHeld(name):
+		lock.Unlock()
+		return nil, ErrBusy
+	}
+	return lock, err
+}
+
+func (d Dir) lockFile(name string, take func(*os.File) error) (*Lock, error) {
 	for {
 		file, err := d.openLock(name)
 		if err != nil {
@@ -65,7 +106,7 @@ func (d Dir) acquire(name string, take func(*os.File) error) (*Lock, error) {
 			return nil, errors.Join(err, file.Close())
 		}
 		if current, err := os.Stat(file.Name()); err == nil && os.SameFile(locked, current) {
-			return &Lock{file}, nil
+			return &Lock{file: file}, nil
 		}
 		if err := file.Close(); err != nil {
 			return nil, err
@@ -86,11 +127,17 @@ func (l *Lock) File() *os.File { return l.file }
 
 // Unlock releases the lock. Later calls do nothing.
 func (l *Lock) Unlock() {
-	if l.file != nil {
+	if l.file == nil {
+		return
+	}
+	if l.isByte {
+		unlockBytes(l.file)
+		_ = l.file.Close()
+	} else {
 		_ = os.Remove(l.file.Name())
 		release(l.file)
-		l.file = nil
 	}
+	l.file = nil
 }
 
 // Exclusively runs sweep while no lease changes and no record is being written.
@@ -104,7 +151,10 @@ func (d Dir) withStore(how int, step func() error) error {
 		return err
 	}
 	defer release(file)
-	if err := flock(file, how); err != nil {
+	ctx, stop := d.watchLock(context.Background(), storeLock)
+	err = flockContext(ctx, file, how)
+	stop()
+	if err != nil {
 		return err
 	}
 	return step()
@@ -133,12 +183,12 @@ func flock(file *os.File, how int) error {
 
 // flockContext returns on cancellation, although flock cannot be interrupted. If the abandoned call
 // gets the lock later, it is released at once, since the caller has closed the file.
-func flockContext(ctx context.Context, file *os.File) error {
-	if err := flock(file, syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, ErrBusy) {
+func flockContext(ctx context.Context, file *os.File, how int) error {
+	if err := flock(file, how|syscall.LOCK_NB); !errors.Is(err, ErrBusy) {
 		return err
 	}
 	done := make(chan error, 1)
-	go func() { done <- flock(file, syscall.LOCK_EX) }()
+	go func() { done <- flock(file, how) }()
 	select {
 	case err := <-done:
 		return err

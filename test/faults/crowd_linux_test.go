@@ -55,6 +55,26 @@ func checkGapless(tb testing.TB, what string, disk content) (filled int) {
 	return len(written)
 }
 
+// powerCuts follows the forced stops, which end a QEMU even while another holds the VM's lock.
+type powerCuts struct {
+	journals     sync.RWMutex // a journal's write must not be cut
+	begun, ended atomic.Int64
+}
+
+// run runs a command, and reports whether another, a forced stop, ran at the same time.
+func (c *powerCuts) run(l *lab, line string) (result harness.Result, besideCut bool) {
+	if strings.HasPrefix(line, "vm stop --force") {
+		c.journals.Lock()
+		defer c.journals.Unlock()
+		c.begun.Add(1)
+		defer c.ended.Add(1)
+		return l.Run(l.args(line)...), false
+	}
+	endedBefore := c.ended.Load()
+	result = l.Run(l.args(line)...)
+	return result, c.begun.Load() > endedBefore
+}
+
 func TestRandomVerbsFromEightProcesses(t *testing.T) {
 	t.Parallel()
 	l := newLab(t, newKit(t))
@@ -62,6 +82,7 @@ func TestRandomVerbsFromEightProcesses(t *testing.T) {
 	var workers, collector sync.WaitGroup
 	var over atomic.Bool
 	var worked atomic.Int64
+	var cuts powerCuts
 	collector.Go(func() {
 		t.Run("gc", func(t *testing.T) {
 			for !over.Load() {
@@ -78,12 +99,18 @@ func TestRandomVerbsFromEightProcesses(t *testing.T) {
 					name := pick("a", "b", "c")
 					line := strings.NewReplacer("VM", name, "OTHER", pick("a", "b", "c"), "TAG", pick("s1", "s2"), "IMAGE", pick("x", "y")).Replace(pick(crowdVerbs()...))
 					// A deadlock ends in a kill by the harness, and so in no exit code.
-					if result := l.Run(l.args(line)...); result.Code == 0 {
+					result, besideCut := cuts.run(l, line)
+					switch {
+					case result.Code == 0:
 						worked.Add(1)
-					} else if result.Code != notFound && result.Code != conflict {
+					case result.Code == notFound, result.Code == conflict:
+					case result.Code == 1 && besideCut && strings.Contains(result.Stderr+result.Stdout, "QEMU"):
+					default:
 						t.Errorf("%s: %+v", line, result)
 					}
+					cuts.journals.RLock()
 					l.journal(name)
+					cuts.journals.RUnlock()
 				}
 			})
 		})

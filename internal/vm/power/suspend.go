@@ -17,6 +17,9 @@ import (
 	"cocoon-macos/internal/wait"
 )
 
+// saveLimit is enough for 256 GiB of RAM on a disk that writes 10 MiB/s.
+const saveLimit = 8 * time.Hour
+
 // Suspend saves a running guest and ends QEMU. If it fails, the guest runs on.
 // A suspended VM is no error.
 func Suspend(ctx context.Context, s *store.Store, name string) error {
@@ -77,6 +80,9 @@ func saveGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor) err
 	if saved.Disks, err = vm.Store.WrittenLayers(vm.Disks); err != nil {
 		return err
 	}
+	if !vm.Running() { // a forced stop needs no lock, and leaves no saved RAM
+		return fault.Conflict.Errorf("vm %q was not suspended, since its QEMU has ended", vm.Name)
+	}
 	next := vm.Record
 	next.Saved = saved
 	if err := vm.Save(next); err != nil {
@@ -92,6 +98,8 @@ func saveStream(ctx context.Context, s *store.Store, work *layer.Work, monitor *
 		return "", err
 	}
 	defer file.Close()
+	ctx, stop := monitor.Watch(ctx, saveLimit, "QEMU to write the guest's RAM")
+	defer stop()
 	if err := monitor.Save(ctx, file, contents); err != nil {
 		return "", err
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"os"
-	"syscall"
 
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/finisher"
@@ -16,27 +16,28 @@ import (
 	"cocoon-macos/internal/vocab"
 )
 
-// Remove ends a VM at once and removes it with its network. A missing one is no error.
-// With force it also removes one that is broken, or whose network will not tear down.
+// Removal removes VMs, and frees their layers together at the end. To free a layer takes
+// a reading of every record, which with thousands of VMs is most of a removal's time.
+type Removal struct {
+	store *store.Store
+	files []layer.Name // of the VMs removed so far
+}
+
+// BeginRemoval returns a Removal, which the caller must End.
+func BeginRemoval(s *store.Store) *Removal { return &Removal{store: s} }
+
+// End frees the layers that only the removed VMs needed, also after a cancellation.
+func (r *Removal) End(ctx context.Context) { r.store.Layers.Drop(ctx, r.files) }
+
+// Remove is a Removal of one VM.
 func Remove(ctx context.Context, s *store.Store, name string, force bool) error {
-	_, err := s.Read(name)
-	switch {
-	case errors.Is(err, store.ErrMissing) && spec.IsName(name):
-		if err := s.CheckNotUpstream(name); err != nil {
-			return err
-		}
-	case err == nil || force:
-		power.InterruptShutdown(ctx, s, name)
-	}
-	return removeIf(ctx, s, name, force, func(store.Record) bool { return true })
+	removal := BeginRemoval(s)
+	defer removal.End(ctx)
+	return removal.Remove(ctx, name, force)
 }
 
 // RemoveInstance is a forced Remove of the VM with this vmid, never of a later one with its name.
 func RemoveInstance(ctx context.Context, s *store.Store, name, vmid string) error {
-	return removeIf(ctx, s, name, true, func(r store.Record) bool { return r.VMID == vmid })
-}
-
-func removeIf(ctx context.Context, s *store.Store, name string, force bool, matches func(store.Record) bool) error {
 	vm, err := s.Lock(ctx, name)
 	if errors.Is(err, store.ErrMissing) {
 		return nil
@@ -45,29 +46,64 @@ func removeIf(ctx context.Context, s *store.Store, name string, force bool, matc
 		return err
 	}
 	defer vm.Unlock()
-	record, recordErr := s.Read(name)
+	if record, err := s.Read(name); record.VMID != vmid && !errors.Is(err, store.ErrMissing) {
+		return nil
+	}
+	removal := BeginRemoval(s)
+	defer removal.End(ctx)
+	return removal.removeStored(ctx, vm, true)
+}
+
+// RemoveLocked is Remove for a caller that holds the lock. It frees only what vm's record names.
+func RemoveLocked(ctx context.Context, vm *store.Locked, force bool) error {
+	removal := BeginRemoval(vm.Store)
+	defer removal.End(ctx)
+	return removal.removeLocked(ctx, vm, force)
+}
+
+// Remove ends a VM at once and removes it with its network. A missing one is no error.
+// With force it also removes one that is broken, or whose network will not tear down,
+// and cuts the power without waiting for another command's work on the VM.
+func (r *Removal) Remove(ctx context.Context, name string, force bool) error {
+	_, err := r.store.Read(name)
+	if errors.Is(err, store.ErrMissing) && spec.IsName(name) {
+		if err := r.store.CheckNotUpstream(name); err != nil {
+			return err
+		}
+	}
+	vm, err := power.LockToRemove(ctx, r.store, name, force)
+	if errors.Is(err, store.ErrMissing) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer vm.Unlock()
+	return r.removeStored(ctx, vm, force)
+}
+
+// removeStored removes whatever is stored under a locked name.
+func (r *Removal) removeStored(ctx context.Context, vm *store.Locked, force bool) error {
+	record, recordErr := r.store.Read(vm.Name)
 	switch {
 	case errors.Is(recordErr, store.ErrMissing):
 		return os.RemoveAll(string(vm.Folder)) // what a killed create or remove left
-	case !matches(record):
-		return nil
 	case recordErr != nil && !force:
 		return recordErr
 	case recordErr != nil:
 		event.Noticef(ctx, "%s frees the disks and the network of a VM whose record could not be used", vocab.Collect)
-		return RemoveLocked(ctx, vm, force)
+		return r.removeLocked(ctx, vm, force)
 	}
 	vm.Record = record
 	if vm.Running() && !vm.Temporary() { // a job's VM has its finisher already
 		watching := finisher.TryStart(ctx, vm, nil)
 		defer watching.Dismiss()
 	}
-	return RemoveLocked(ctx, vm, force)
+	return r.removeLocked(ctx, vm, force)
 }
 
-// RemoveLocked is Remove for a caller that holds the lock. It frees only what vm's record names.
-func RemoveLocked(ctx context.Context, vm *store.Locked, force bool) error {
-	if err := power.Halt(ctx, vm, syscall.SIGKILL); err != nil {
+func (r *Removal) removeLocked(ctx context.Context, vm *store.Locked, force bool) error {
+	if err := power.Kill(ctx, vm); err != nil {
 		return err
 	}
 	if err := detachNetwork(ctx, vm, force); err != nil {
@@ -76,7 +112,7 @@ func RemoveLocked(ctx context.Context, vm *store.Locked, force bool) error {
 	if err := state.Remove(vm.Folder.Path(state.Record)); err != nil {
 		return err
 	}
-	vm.Store.Layers.Drop(ctx, vm.Files())
+	r.files = append(r.files, vm.Files()...)
 	return os.RemoveAll(string(vm.Folder))
 }
 
