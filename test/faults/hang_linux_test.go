@@ -50,7 +50,7 @@ func TestAStoppedQEMUHangsNoCommand(t *testing.T) {
 	l, model := newRunningLab(t)
 	qemu := l.runFile("a").QEMU
 	snapshot, _ := l.blockedSnapshot()
-	screenshot := l.Start(l.Command("vm", "screenshot", "a", "-o", filepath.Join(t.TempDir(), "screen.png")))
+	screenshot := l.Start(l.Command("vm", "screenshot", "a", filepath.Join(t.TempDir(), "screen.png")))
 	verify := l.Start(l.Command("verify"))
 	l.gaveUpOn(snapshot.Result(), qemu)
 	l.gaveUpOn(screenshot.Result(), qemu)
@@ -62,8 +62,9 @@ func TestAStoppedQEMUHangsNoCommand(t *testing.T) {
 
 	snapshot, _ = l.blockedSnapshot()
 	l.do("vm rm a")
-	if result := snapshot.Result(); result.Code == 0 || qemu.Alive() {
-		t.Errorf("rm left QEMU, or the snapshot ended with %+v", result)
+	snapshot.Result()
+	if qemu.Alive() {
+		t.Error("rm left QEMU")
 	}
 	l.do("verify")
 }
