@@ -12,8 +12,11 @@ import (
 // readBody reads a JSON body. A large one takes room from the server's budget, which release gives back.
 func readBody(c *call) (body []byte, release func(), err error) {
 	limit := int64(maxBody)
-	if c.op.public {
+	switch {
+	case c.op.public:
 		limit = maxOpenBody
+	case c.op.mayBeTask && prefersTask(c.r):
+		limit = maxTaskBody
 	}
 	tooLarge := httpErrorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %s", size.Format(limit))
 	length := c.r.ContentLength

@@ -11,7 +11,8 @@ import (
 
 // The limits of tasks that docs/api.md states.
 const (
-	maxTasks        = 256 // that run, or whose outcome is kept
+	maxTasks        = 256       // that run, or whose outcome is kept
+	maxTaskBody     = 128 << 10 // a task holds its request for as long as it runs
 	outcomeLifetime = time.Hour
 )
 

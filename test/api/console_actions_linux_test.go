@@ -6,6 +6,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"cocoon-macos/internal/vm/spec"
@@ -118,6 +121,16 @@ func doubleClickActsOnce(v visit) {
 	v.click("dialog button", "Cancel")
 	v.awaitNoDialog()
 
+	// An Enter that is held opens a dialog, and repeats into its field.
+	v.choose("mac", "Take snapshot")
+	repeat := *kb.Encode('\r')[0]
+	repeat.Text = "\r"
+	repeat.AutoRepeat = new(true)
+	harness.Must[cdp.Empty](v.t)(chromedp.Call(v.ctx, input.DispatchKeyEvent, repeat))
+	v.fill("tag", "meant"+kb.Enter)
+	v.awaitNoDialog()
+	equal(v.t, "the snapshots", fmt.Sprint(v.h.Inspect("mac").Snapshots), "[meant]")
+
 	menu := v.spot("button", "More for mac")
 	v.clickAt(menu, 1)
 	v.clickAt(menu, 2)
@@ -133,12 +146,13 @@ func reloadDropsNothing(v visit) {
 	_, taken := harness.Listen(v.t)
 	v.h.OK("vm", "set", "fails", "--ssh-port", strconv.Itoa(taken))
 	var releases []func()
-	for _, name := range []string{"starts", "source", "fails"} {
+	for _, name := range []string{"starts", "stops", "source", "fails"} {
+		v.sees("h2 a", name) // a card that comes later moves the others
 		releases = append(releases, holdLock(v.t, v.h, name))
 	}
 	v.click("[data-vm=starts] button", "Start")
 	v.click("[data-vm=fails] button", "Start")
-	v.click("[data-vm=stops] button", "Shut down") // it has no guest, so this waits
+	v.click("[data-vm=stops] button", "Shut down")
 	v.choose("source", "Clone")
 	v.fill("name", "copy"+kb.Enter)
 	v.sees(".transfers h2", "Cloning source")
@@ -154,9 +168,7 @@ func reloadDropsNothing(v visit) {
 	v.sees("[data-vm=starts] .pill", "Running")
 	v.sees("h2 a", "copy")
 	v.dismiss("error", "in use")
-	v.awaitTasks(1)
-	v.choose("stops", "Force off")
-	v.submit("Force off")
+	v.h.OK("vm", "stop", "--force", "stops") // it has no guest to shut down
 	v.awaitTasks(0)
 }
 

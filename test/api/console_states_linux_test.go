@@ -50,9 +50,12 @@ func failedStartHasItsOwnReason(v visit) {
 	v.h.OK("vm", "set", "mac", "--ssh-port", strconv.Itoa(taken))
 	v.click(".cover button", "Start")
 	v.sees(".cover p", "in use")
+	v.sees(".pill", "Stopped")
 	v.await("!" + find(".facts dt", "Last exit"))
 	v.choose("mac", "Logs")
 	v.sees("dialog .failed-start", "in use")
+	v.sees("dialog pre", "in use")
+	v.await("!" + find("dialog pre", "the earlier run"))
 }
 
 func logsFollowARestart(v visit) {

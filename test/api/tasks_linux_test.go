@@ -3,7 +3,10 @@ package api_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"cocoon-macos/internal/vm/spec"
@@ -50,6 +53,7 @@ func tasks(t *testing.T, h *harness.Host, c client) {
 	equal(t, "a task that was cancelled too late", c.outcome(kept).State, "succeeded")
 	equal(t, "a failure's kind", c.outcome(c.beginTask("POST /v1/vms/absent/start", "")).Error.Kind, "not_found")
 	c.with("Prefer", "respond-async").fails(400, "no field", "POST /v1/vms/mac/start", `{"cpu": 2}`)
+	c.with("Prefer", "respond-async").fails(413, "128KiB", "POST /v1/vms/mac/start", strings.Repeat(" ", 128<<10+1))
 	c.fails(404, "no task", "GET /v1/tasks/absent", "")
 
 	web := remote.New(t, remote.Options{})
@@ -78,4 +82,25 @@ func TestTasksAreLimitedAndEndWithTheServer(t *testing.T) {
 	c.fails(404, "no task", "GET /v1/tasks/"+first.ID, "")
 	equal(t, "the server's exit code", c.Stop().Code, 0)
 	equal(t, "the VM's state", h.Inspect("mac").State, spec.Stopped)
+}
+
+func TestARestoreThatHasCutThePowerIsNotCancelled(t *testing.T) {
+	t.Parallel()
+	gate := filepath.Join(t.TempDir(), "gate")
+	h := hostWithoutGuests(t).WithQEMUWrapper(fmt.Sprintf(`if [[ -p %[1]q && "$*" == *guest=mac* ]]; then cat %[1]q; fi`, gate))
+	h.OK(harness.Small("create", "mac", harness.BlankDisk(t))...)
+	h.OK("vm", "snapshot", "mac")
+	h.OK("vm", "start", "mac")
+	c := newClient(t, h.Serve())
+	harness.Check(t, syscall.Mkfifo(gate, 0o600))
+	restore := c.beginTask("POST /v1/vms/mac/restore", `{"force": true}`)
+	var held *os.File
+	harness.Eventually(t, "the new QEMU to wait at the gate", func() bool {
+		held, _ = os.OpenFile(gate, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		return held != nil
+	})
+	c.ok("POST /v1/tasks/"+restore.ID+"/cancel", "")
+	harness.Check(t, held.Close())
+	equal(t, "the task", c.outcome(restore).State, "succeeded")
+	equal(t, "the VM", h.Inspect("mac").State, spec.Running)
 }

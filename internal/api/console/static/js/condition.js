@@ -11,14 +11,14 @@ const abruptEnds = {
 };
 
 /**
- * @param {{state: string, last_exit: ?{reason: string, detail?: string}}} vm
+ * @param {{state: string, failed_start: ?object, last_exit: ?{reason: string, detail?: string}}} vm
  * @returns {{tint: string, label: string, text?: string}} the text explains a condition that nobody expects
  */
 export function condition(vm) {
   if (vm.state === 'paused') {
     return { tint: 'paused', label: 'Paused', text: 'The host’s disk is full. The guest goes on once there is room.' };
   }
-  const end = vm.state === 'stopped' && abruptEnds[vm.last_exit?.reason];
+  const end = vm.state === 'stopped' && !vm.failed_start && abruptEnds[vm.last_exit?.reason];
   if (!end) return { tint: vm.state, label: capital(vm.state) };
   return { tint: 'killed', label: end.label, text: vm.last_exit.detail ? sentence(vm.last_exit.detail) : end.text };
 }

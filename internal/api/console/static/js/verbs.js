@@ -203,7 +203,10 @@ function takenAt(vm, tag) {
  * @returns {HTMLLabelElement[]}
  */
 function vncFields(vm) {
-  const password = field('VNC password', 'vnc_password', { type: 'password', autocomplete: 'new-password', disabled: true, hint: 'The earlier one is not kept. If empty, the server’s default holds, or none.' });
+  const password = field('VNC password', 'vnc_password', {
+    type: 'password', autocomplete: 'new-password', disabled: true,
+    hint: 'The earlier one is not kept. Left empty, there is none, unless the server has a default.',
+  });
   password.hidden = true;
   const onchange = ({ target }) => {
     password.hidden = !target.checked;
