@@ -33,8 +33,12 @@ func (a *app) snapshotsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(a, *format, list, "TAG LIVE STORAGE LAYERS CREATED", func(s disk.SnapshotInfo) []string {
-			return []string{s.Tag, strconv.FormatBool(s.Live), size.Format(s.Storage), strconv.Itoa(s.Layers), timeCell(s.Created)}
+		return printList(a, *format, list, "TAG LIVE STORAGE LAYERS CREATED NOTE", func(s disk.SnapshotInfo) []string {
+			note := "-"
+			if s.Unsynced {
+				note = "the guest did not sync"
+			}
+			return []string{s.Tag, strconv.FormatBool(s.Live), size.Format(s.Storage), strconv.Itoa(s.Layers), timeCell(s.Created), note}
 		})
 	})
 	format = addFormatFlag(cmd)

@@ -61,7 +61,7 @@ func Collect(ctx context.Context, s *store.Store, dryRun bool) (Report, error) {
 
 func usedLoaders(s *store.Store) func() ([]opencore.Loader, error) {
 	return func() (used []opencore.Loader, err error) {
-		records, err := s.Records()
+		records, err := s.CompleteRecords()
 		for _, record := range records {
 			used = append(used, record.Hardware.Loader)
 		}

@@ -54,7 +54,7 @@ func Measure(ctx context.Context, s *store.Store) (Usage, error) {
 	}
 	sizes := map[layer.Name]int64{}
 	for name := range references {
-		sizes[name] = state.DiskUsage(s.Layers.Path(name))
+		sizes[name] = s.Layers.DiskUsage(name)
 	}
 	for _, it := range items {
 		for name, ownReferences := range count(it.files) {

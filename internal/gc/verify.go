@@ -2,19 +2,24 @@ package gc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
-	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/store"
 	"cocoon-macos/internal/vocab"
 )
+
+// lockTimeout is how long Verify waits for the lock of a VM that looks damaged.
+const lockTimeout = 30 * time.Second
 
 // Problem is one damaged thing, and the VMs and images that it affects.
 type Problem struct {
@@ -32,35 +37,40 @@ type Verdict struct {
 	Problems []Problem `json:"problems"`
 }
 
+// finding is something that looks wrong with one VM.
+type finding struct {
+	what string
+	err  error
+}
+
 type verifier struct {
-	store   *store.Store
-	work    *layer.Work
+	store *store.Store
+	// checked has the files whose outcome stands: they passed, or failed while nothing could change them.
 	checked map[layer.Name]error
 	Verdict
 }
 
-// Verify checks every record and every layer: an image's against its digest, a VM's
-// for the soundness of its qcow2 tables. It repairs nothing.
+// Verify checks every record and every file: an image's layer against its digest, saved RAM against
+// its checksums, and a VM's layer for its length and the soundness of its qcow2 tables. It repairs nothing.
+//
+// It reads without a lease or a lock, and so works where nothing can be written. Another command's
+// work can then look like damage, so it takes a second look at whatever fails.
 func Verify(ctx context.Context, s *store.Store) (Verdict, error) {
 	v := &verifier{store: s, checked: map[layer.Name]error{}, Verdict: Verdict{Problems: []Problem{}}}
 	if !s.Dir.Exists() {
 		return v.Verdict, nil
 	}
-	var err error
-	if v.work, err = s.Layers.Begin(); err != nil {
-		return Verdict{}, err
-	}
-	defer v.work.End(ctx)
 	if err := v.images(ctx); err != nil {
 		return Verdict{}, err
 	}
-	names, err := state.Names(s.Dir.Machines())
+	names, err := s.Names()
 	if err != nil {
 		return Verdict{}, err
 	}
 	for _, name := range names {
-		if err := v.machine(ctx, name); err != nil {
-			return Verdict{}, err
+		v.machine(ctx, name)
+		if ctx.Err() != nil {
+			return Verdict{}, context.Cause(ctx)
 		}
 	}
 	v.Layers = len(v.checked)
@@ -77,17 +87,13 @@ func (v *verifier) problem(ctx context.Context, what string, err error) *Problem
 	return &v.Problems[i]
 }
 
-func (v *verifier) addVMProblem(ctx context.Context, name, what string, err error) {
-	p := v.problem(ctx, what, err)
-	if !slices.Contains(p.VMs, name) {
-		p.VMs = append(p.VMs, name)
+// check verifies a file once. Unless settled is set, another command may be changing or removing it.
+func (v *verifier) check(ctx context.Context, name layer.Name, settled bool) error {
+	if err, known := v.checked[name]; known {
+		return err
 	}
-}
-
-func (v *verifier) check(ctx context.Context, name layer.Name) error {
-	err, known := v.checked[name]
-	if !known {
-		err = v.store.Layers.Verify(ctx, name, event.Reporter(ctx))
+	err := v.store.Layers.Verify(ctx, name, event.Reporter(ctx))
+	if err == nil || settled || name.IsImage() && !errors.Is(err, layer.ErrMissing) {
 		v.checked[name] = err
 	}
 	return err
@@ -102,15 +108,15 @@ func (v *verifier) images(ctx context.Context) error {
 		return err
 	}
 	for _, listed := range images {
-		if err := v.work.Keep(listed.Layers...); err != nil {
-			return err
-		}
-		if now, err := v.store.Images.Get(listed.Name); err != nil || now.Digest() != listed.Digest() {
-			continue // it has just been removed or replaced
-		}
 		v.Images++
 		for _, name := range listed.Layers {
-			if err := v.check(ctx, name); err != nil {
+			if v.check(ctx, name, false) == nil {
+				continue
+			}
+			if now, err := v.store.Images.Get(listed.Name); err != nil || now.Digest() != listed.Digest() {
+				break // it has just been removed or replaced
+			}
+			if err := v.check(ctx, name, true); err != nil {
 				p := v.problem(ctx, "layer "+string(name), err)
 				p.Images = append(p.Images, listed.Name)
 			}
@@ -119,64 +125,84 @@ func (v *verifier) images(ctx context.Context) error {
 	return nil
 }
 
-func (v *verifier) machine(ctx context.Context, name string) error {
-	// Image layers cannot change and are slow to check, so they are checked after the VM is unlocked.
-	var imageLayers []layer.Name
-	err := checkLocked(ctx, v.store, name, func(r store.Record, running bool) error {
-		for _, file := range r.Files() {
-			var err error
-			switch {
-			case file.IsImage():
-				imageLayers = append(imageLayers, file)
-			case running && r.Writes(file):
-				_, err = layer.Inspect(v.store.Layers.Path(file)) // its tables are changing
-			default:
-				err = v.check(ctx, file)
-			}
-			if err != nil {
-				v.addVMProblem(ctx, name, "layer "+string(file), err)
-			}
-		}
-		for _, stack := range r.Stacks() {
-			if err := v.store.Layers.CheckLinks(stack); err != nil {
-				v.addVMProblem(ctx, name, fmt.Sprintf("the disks of vm %q", name), err)
-			}
-		}
-		return v.work.Keep(imageLayers...)
-	})
-	if fault.KindOf(err) == fault.NotFound {
-		return nil
+func (v *verifier) machine(ctx context.Context, name string) {
+	findings := v.examine(ctx, name, false)
+	if len(findings) > 0 || v.hasLeftovers(name) {
+		findings = v.examineLocked(ctx, name)
 	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if _, err := v.store.Read(name); errors.Is(err, store.ErrMissing) {
+		return
 	}
 	v.VMs++
-	if err != nil {
-		v.addVMProblem(ctx, name, fmt.Sprintf("vm %q", name), err)
-	}
-	for _, file := range imageLayers {
-		if err := v.check(ctx, file); err != nil {
-			v.addVMProblem(ctx, name, "layer "+string(file), err)
+	for _, found := range findings {
+		p := v.problem(ctx, found.what, found.err)
+		if !slices.Contains(p.VMs, name) {
+			p.VMs = append(p.VMs, name)
 		}
 	}
-	return nil
 }
 
-// checkLocked locks a VM, calls checkLayers with its record, and then checks its loader and its secrets.
-func checkLocked(ctx context.Context, s *store.Store, name string, checkLayers func(r store.Record, running bool) error) error {
-	vm, err := power.Acquire(ctx, s, name)
+// hasLeftovers reports whether a VM that seems stopped may have a QEMU that its run file does not name.
+func (v *verifier) hasLeftovers(name string) bool {
+	return len(supervisor.Leftovers(v.store.Dir.Machine(name))) > 0 && !v.store.Run(name).QEMU.Alive()
+}
+
+// examineLocked is examine while no other command can change the VM, if that can be had.
+func (v *verifier) examineLocked(ctx context.Context, name string) []finding {
+	locking, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
+	vm, err := power.Acquire(locking, v.store, name)
+	switch {
+	case err == nil:
+		defer vm.Unlock()
+	case locking.Err() != nil && ctx.Err() == nil:
+		event.Warnf(ctx, "vm %q was busy for %s, so what looks like damage to it may be another command's work", name, lockTimeout)
+	case fault.KindOf(err) == fault.Conflict:
+		return []finding{{fmt.Sprintf("vm %q", name), err}}
+	}
+	// Where no lock can be made, no other command has one either.
+	return v.examine(ctx, name, true)
+}
+
+func (v *verifier) examine(ctx context.Context, name string, settled bool) (findings []finding) {
+	add := func(what string, err error) {
+		if err != nil {
+			findings = append(findings, finding{what, err})
+		}
+	}
+	vm := fmt.Sprintf("vm %q", name)
+	record, err := v.store.Read(name)
+	if errors.Is(err, store.ErrMissing) {
+		return nil
+	}
 	if err != nil {
-		return err
+		return []finding{{vm, err}}
 	}
-	defer vm.Unlock()
-	if err := checkLayers(vm.Record, vm.Running()); err != nil {
-		return err
+	running := v.store.Run(name).QEMU.Alive()
+	for _, file := range record.Files() {
+		if running && record.Writes(file) { // its tables are changing
+			_, err = layer.Inspect(v.store.Layers.Path(file))
+		} else {
+			err = v.check(ctx, file, settled)
+		}
+		if err != nil && slices.Contains(record.Saved.Files(), file) {
+			err = vocab.Errorf("%w; %s discards this saved RAM", err, vocab.Stop.Forced())
+		}
+		add("layer "+string(file), err)
 	}
-	if vm.HasLoader() {
-		if _, err := os.Stat(s.Loaders.Path(vm.Hardware.Loader)); err != nil {
+	for _, stack := range record.Stacks() {
+		add("the disks of "+vm, v.store.Layers.CheckLinks(stack))
+	}
+	add(vm, v.checkLoaderAndSecrets(record))
+	return findings
+}
+
+func (v *verifier) checkLoaderAndSecrets(record store.Record) error {
+	if record.HasLoader() {
+		if _, err := os.Stat(v.store.Loaders.Path(record.Hardware.Loader)); err != nil {
 			return fmt.Errorf("its loader is missing: %w", err)
 		}
 	}
-	_, err = s.Secrets(name)
+	_, err := v.store.Secrets(record.Name)
 	return err
 }

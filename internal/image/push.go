@@ -37,6 +37,9 @@ func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (Pushed,
 	if err != nil {
 		return Pushed{}, err
 	}
+	if err := s.layers.CheckFrozen(img.Layers...); err != nil {
+		return Pushed{}, err
+	}
 	files := s.files(img.Layers, target)
 	before := slices.Clone(files)
 	defer func() {

@@ -32,6 +32,11 @@ func NewStore(dir state.Dir, layers *layer.Store) *Store { return &Store{dir: di
 // List returns the images in order of name, and warns of each record that cannot be used.
 func (s *Store) List(ctx context.Context) ([]Image, error) {
 	images, problems, err := readAll(s.dir)
+	for _, img := range images {
+		if broken := s.checkPresent(img); broken != nil {
+			problems = append(problems, broken)
+		}
+	}
 	for _, problem := range problems {
 		event.Warnf(ctx, "%v", problem)
 	}

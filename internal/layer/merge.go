@@ -18,6 +18,9 @@ func (s *Store) qemuImg(ctx context.Context, args ...string) error {
 // returns the new image's stack, for a disk of size bytes.
 func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, error) {
 	base := stack.Image()
+	if err := w.store.CheckFrozen(base...); err != nil {
+		return nil, err
+	}
 	if len(base) > 0 && len(base) == len(stack) {
 		if header, err := Inspect(w.store.Path(base.Top())); err != nil || header.Size == size {
 			return base, err // nothing has changed
@@ -25,6 +28,9 @@ func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, erro
 	}
 	if len(base) >= MaxDepth/2 {
 		base = nil // flatten, so that a VM on this image has room for snapshots
+	}
+	if err := w.store.checkMergeable(ctx, stack[len(base):]); err != nil {
+		return nil, err
 	}
 	// convert -B copies the top layer alone, so first gather every change in one.
 	changes, err := w.Overlay(stack.Top(), size)
@@ -54,6 +60,9 @@ func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, erro
 // Flatten writes what a frozen stack holds as one compressed qcow2 at absolutePath.
 // It uses zlib, which every reader of qcow2 knows.
 func (s *Store) Flatten(ctx context.Context, stack Stack, absolutePath string) error {
+	if err := s.checkMergeable(ctx, stack); err != nil {
+		return err
+	}
 	return s.qemuImg(ctx, "convert", "-c", "-W", "-f", "qcow2", "-O", "qcow2", string(stack.Top()), absolutePath)
 }
 
@@ -61,6 +70,12 @@ func (s *Store) Flatten(ctx context.Context, stack Stack, absolutePath string) e
 // never changes, so a kill does no harm. The layers below the highest no longer show the
 // earlier states of the disk.
 func (s *Store) MergeDown(ctx context.Context, adjacent Stack) error {
+	if err := s.checkMergeable(ctx, adjacent); err != nil {
+		return err
+	}
+	if err := state.Remove(s.sealPath(adjacent[0])); err != nil { // it is about to grow, and may become a top
+		return err
+	}
 	if err := s.qemuImg(ctx, "commit", "-d", "-f", "qcow2", "-b", string(adjacent[0]), string(adjacent.Top())); err != nil {
 		return err
 	}

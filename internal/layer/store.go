@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/state"
@@ -33,16 +34,21 @@ func (s *Store) Has(name Name) bool {
 	return err == nil
 }
 
-// List returns every file in the store.
+// DiskUsage returns the room that a file takes, with its seal.
+func (s *Store) DiskUsage(name Name) int64 {
+	return state.DiskUsage(s.Path(name)) + state.DiskUsage(s.sealPath(name))
+}
+
+// List returns every file in the store, and every one of which only the seal is left.
 func (s *Store) List() ([]Name, error) {
 	files, err := state.Names(s.dir.Layers())
 	var names []Name
 	for _, file := range files {
-		if name := Name(file); name.Valid() {
+		if name := sealedName(file); name.Valid() {
 			names = append(names, name)
 		}
 	}
-	return names, err
+	return slices.Compact(names), err
 }
 
 // Sweep removes those of the candidates that nothing needs.
@@ -55,15 +61,15 @@ func (s *Store) Sweep(candidates []Name, dryRun bool) ([]state.Garbage, error) {
 			return fmt.Errorf("no layer was removed, since %w", err)
 		}
 		for _, name := range candidates {
-			if needed[name] || !s.Has(name) {
+			if needed[name] {
 				continue
 			}
 			needed[name] = true // a candidate may be listed twice
 			if file, err := os.Open(s.Path(name)); err == nil {
 				open = append(open, file)
 			}
-			garbage, failure := state.Discard(s.Path(name), dryRun)
-			swept = append(swept, garbage)
+			garbage, failure := s.discard(name, dryRun)
+			swept = append(swept, garbage...)
 			err = errors.Join(err, failure)
 		}
 		return err
@@ -73,6 +79,23 @@ func (s *Store) Sweep(candidates []Name, dryRun bool) ([]state.Garbage, error) {
 		_ = file.Close()
 	}
 	return swept, err
+}
+
+// discard removes a file and its seal, and reports what there was of them as one piece of garbage.
+func (s *Store) discard(name Name, dryRun bool) (swept []state.Garbage, err error) {
+	var garbage state.Garbage
+	for _, path := range []string{s.sealPath(name), s.Path(name)} {
+		if _, statErr := os.Lstat(path); statErr != nil {
+			continue
+		}
+		part, failure := state.Discard(path, dryRun)
+		garbage = state.Garbage{Path: path, Size: garbage.Size + part.Size}
+		err = errors.Join(err, failure)
+	}
+	if garbage.Path == "" {
+		return nil, nil
+	}
+	return []state.Garbage{garbage}, err
 }
 
 // Drop is Sweep for a command that has done its job: a failure is only a warning.

@@ -1,60 +1,67 @@
 package layer
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
-	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/vocab"
 )
 
-// Verify checks a file that is not being written. Only an image's layer has a digest;
-// in any other the guest's data can be wrong without a trace.
+var errEmpty = errors.New("it is empty")
+
+// errWrongDigest is how an image's layer fails its check.
+var errWrongDigest = errors.New("its content no longer matches its digest")
+
+// Verify checks a file that is not being written. It needs no room, and no right to write. An image's layer has
+// a digest and saved RAM has checksums, but in a VM's layer the guest's data can be wrong without a trace.
 func (s *Store) Verify(ctx context.Context, name Name, report progress.Func) error {
-	info, err := os.Stat(s.Path(name))
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		return errors.New("it is missing")
-	case err != nil:
-		return err
-	case info.Size() == 0:
-		return errors.New("it is empty")
-	case name.IsImage():
-		label := "checking " + name.Digest().String()[:19]
-		found, err := hash(ctx, s.Path(name), func(done int64) { report.Report(label, done, info.Size()) })
-		if err == nil && found != name.Digest() {
-			return vocab.Errorf("its content no longer matches its digest; %s fetches it again", vocab.PullImage.Forced())
-		}
-		return err
-	case filepath.Ext(string(name)) == string(Disk):
-		return s.checkTables(ctx, name)
+	err := s.verify(ctx, name, report)
+	if errors.Is(err, errWrongDigest) {
+		return vocab.Errorf("%w; %s fetches it again", err, vocab.PullImage.Forced())
 	}
-	return nil
+	return err
 }
 
-func (s *Store) checkTables(ctx context.Context, name Name) error {
-	if _, err := Inspect(s.Path(name)); err != nil {
+func (s *Store) verify(ctx context.Context, name Name, report progress.Func) error {
+	file, length, err := s.open(name)
+	if err != nil {
 		return err
 	}
-	alone := fmt.Sprintf(`json:{"driver":"qcow2","backing":null,"file":{"driver":"file","filename":%q}}`, name)
-	output, failure := process.QEMUImg.Run(ctx, s.dir.Layers(), "check", "-U", "--output=json", alone)
-	// Leaked clusters, as a power cut leaves, also make qemu-img fail, and harm nothing.
-	var result struct {
-		Corruptions int `json:"corruptions"`
-		Errors      int `json:"check-errors"`
+	defer file.Close()
+	switch {
+	case length == 0:
+		return errEmpty
+	case name.IsImage():
+		label := "checking " + name.Digest().String()[:19]
+		found, err := hash(ctx, s.Path(name), func(done int64) { report.Report(label, done, length) })
+		if err == nil && found != name.Digest() {
+			return errWrongDigest
+		}
+		return err
+	case filepath.Ext(string(name)) != string(Disk):
+		return s.checkSaved(ctx, name, true)
 	}
-	if err := json.Unmarshal(output, &result); err != nil {
-		return cmp.Or(failure, err)
+	if _, err := s.checkLength(name, length); err != nil {
+		return err
 	}
-	if n := result.Corruptions + result.Errors; n > 0 {
-		return fmt.Errorf("qemu-img check finds %d errors in its tables", n)
+	return checkTables(file, length)
+}
+
+// checkMergeable verifies layers that are to be copied into another, where their damage would leave no trace.
+func (s *Store) checkMergeable(ctx context.Context, layers Stack) error {
+	for _, name := range layers {
+		err := s.verify(ctx, name, event.Reporter(ctx))
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil {
+			return damaged(name, err)
+		}
 	}
 	return nil
 }

@@ -78,6 +78,11 @@ func (w *Work) AddImageLayer(path string, d digest.Digest, parent Name) (Name, e
 	if err := state.Rename(path, w.store.Path(name)); err != nil {
 		return "", err
 	}
+	info, err := os.Stat(w.store.Path(name))
+	if err != nil {
+		return "", err
+	}
+	w.store.sealLength(name, info.Size())
 	return name, os.Chmod(w.store.Path(name), 0o400)
 }
 

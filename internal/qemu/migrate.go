@@ -2,10 +2,12 @@ package qemu
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"cocoon-macos/internal/wait"
@@ -79,25 +81,38 @@ func (m *Monitor) Save(ctx context.Context, out io.Writer, contents Contents) er
 
 // Load reads what Save wrote into a QEMU started with Spec.Incoming, and leaves the
 // guest paused. If the state does not fit or is cut short, QEMU exits, and says why in its log.
-func (m *Monitor) Load(ctx context.Context, in io.Reader, contents Contents) error {
+// If in fails, so does Load, even where QEMU has all that it wants.
+func (m *Monitor) Load(ctx context.Context, in io.WriterTo, contents Contents) error {
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return err
 	}
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	var copying sync.WaitGroup
-	defer copying.Wait()
-	defer ours.Close()
+	var inErr error
 	copying.Go(func() {
-		_, _ = io.Copy(ours, in)
+		_, err := in.WriteTo(ours)
+		// A pipe that was closed at either end says only that QEMU stopped reading.
+		if err != nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, os.ErrClosed) {
+			inErr = err
+			giveUp() // QEMU would wait for ever on a pipe that ends before its first byte
+		}
 		_ = ours.Close()
 	})
-	if err := m.beginMigration(ctx, "migrate-incoming", theirs, contents); err != nil {
-		return err
+	err = m.beginMigration(ctx, "migrate-incoming", theirs, contents)
+	if err == nil {
+		err = poll(ctx, func() (bool, error) {
+			status, err := m.Status(ctx)
+			return status != InMigrate, err
+		})
 	}
-	return poll(ctx, func() (bool, error) {
-		status, err := m.Status(ctx)
-		return status != InMigrate, err
-	})
+	_ = ours.Close()
+	copying.Wait()
+	if inErr != nil {
+		return inErr
+	}
+	return err
 }
 
 // CancelSave ends a Save, if one is under way, so that the guest can continue.

@@ -73,6 +73,7 @@ const (
 	Certificate   MachineFile = "ssh_key-cert.pub" // that key's certificate, by the name at which OpenSSH looks
 	Run           MachineFile = "run.json"
 	FailedStart   MachineFile = "failed-start.json"
+	Unsynced      MachineFile = "unsynced.json"
 	Paused        MachineFile = "paused" // empty, so that it can be made on a full disk
 	BootDisk      MachineFile = "boot.img"
 	QEMULog       MachineFile = "qemu.log"

@@ -303,12 +303,12 @@ func (l *lab) checkNoGarbage() {
 			l.TB.Errorf("vm %q has a port open:\n%s", r.Name, ports)
 		}
 		for _, file := range r.Files() {
-			needed = append(needed, "layers/"+string(file))
+			needed = append(needed, "layers/"+string(file), "layers/"+string(file)+".seal")
 		}
 	}
 	for _, img := range l.images() {
 		for _, file := range img.Layers {
-			needed = append(needed, "layers/"+string(file))
+			needed = append(needed, "layers/"+string(file), "layers/"+string(file)+".seal")
 		}
 	}
 	if partial, _ := filepath.Glob(filepath.Join(l.home, "*.partial")); partial != nil {

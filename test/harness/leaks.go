@@ -3,6 +3,7 @@ package harness
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -59,6 +60,12 @@ func Kill(tb testing.TB, id process.ID, signal syscall.Signal) {
 func (h *Host) Files(folder string) []string {
 	h.TB.Helper()
 	return Must[[]string](h.TB)(state.Names(filepath.Join(h.Dir, folder)))
+}
+
+// Layers lists the layers and the saved RAM, without their seals.
+func (h *Host) Layers() []string {
+	h.TB.Helper()
+	return slices.DeleteFunc(h.Files("layers"), func(name string) bool { return filepath.Ext(name) == ".seal" })
 }
 
 // NoVMLeft checks that there is no VM, no process, and nothing for gc to find.

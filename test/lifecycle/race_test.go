@@ -31,7 +31,7 @@ func TestOfTenRacingCreatesOneWins(t *testing.T) {
 			t.Errorf("a loser: %+v", result)
 		}
 	}
-	if layers := h.Files("layers"); winners != 1 || len(layers) != 3 {
+	if layers := h.Layers(); winners != 1 || len(layers) != 3 {
 		t.Errorf("%d won, and the layers are %q; want the image, one top and one NVRAM", winners, layers)
 	}
 	h.OK("vm", "start", "mac")

@@ -73,7 +73,7 @@ func TestAForcedPullRefreshesAndMends(t *testing.T) {
 	s.offerNewDisk(2)
 	s.Prints(id, "image", "pull", stored)
 	s.OK("image", "pull", "--force", stored)
-	if layers := s.Files("layers"); len(layers) != 1 {
+	if layers := s.Layers(); len(layers) != 1 {
 		t.Errorf("the layers are %q", layers)
 	}
 	s.OK(create("new", "macos:15")...)

@@ -111,7 +111,7 @@ func resumeSetsClockAndEntropy(h *harness.Host) {
 	if clock < before || !strings.HasPrefix(entropy(h, "mac"), "64\n") {
 		h.TB.Errorf("the guest's clock is %s, and it was fed %q", time.Unix(clock, 0), entropy(h, "mac"))
 	}
-	if saved := slices.ContainsFunc(h.Files("layers"), func(name string) bool { return !strings.HasSuffix(name, ".qcow2") }); saved {
+	if saved := slices.ContainsFunc(h.Files("layers"), func(name string) bool { return !strings.Contains(name, ".qcow2") }); saved {
 		h.TB.Errorf("saved RAM outlives the resume: %q", h.Files("layers"))
 	}
 }
@@ -164,6 +164,8 @@ func warmClonesShareRAM(h *harness.Host) {
 
 // refusesMismatches plays a changed host by changing what the saved state says of the old one.
 func refusesMismatches(h *harness.Host) {
+	const unsealed = "0000000000000000.stream"
+	harness.Check(h.TB, os.WriteFile(filepath.Join(h.Dir, "layers", unsealed), []byte("no stream"), 0o600))
 	for words, change := range map[string]func(*store.Saved){
 		"suspended by QEMU 6.0.0":    func(s *store.Saved) { s.QEMU.Version = "6.0.0" },
 		"(pc-q35-2.4-machine)":       func(s *store.Saved) { s.QEMU.Machine = "pc-q35-2.4-machine" },
@@ -173,8 +175,7 @@ func refusesMismatches(h *harness.Host) {
 		"firmware (OVMF) has change": func(s *store.Saved) { s.Boot.Firmware = "sha256:0" },
 		"loader has changed":         func(s *store.Saved) { s.Boot.Loader = "other" },
 		"disks have changed":         func(s *store.Saved) { s.Disks[1].Layers = s.Disks[1].Layers[:1] },
-		"missing or cut short":       func(s *store.Saved) { s.Stream = "0000000000000000.stream" },
-		"QEMU could not load it":     func(s *store.Saved) { s.Stream = s.Disks[0].Layers[0] },
+		"QEMU could not load it":     func(s *store.Saved) { s.Stream = unsealed },
 	} {
 		good := readRecord(h, "mac")
 		bad := readRecord(h, "mac")

@@ -25,6 +25,9 @@ func Compact(ctx context.Context, s *store.Store, name string) error {
 	if err := power.Halt(ctx, vm, syscall.SIGKILL); err != nil {
 		return err
 	}
+	if err := s.CheckDisks(vm.Record); err != nil {
+		return err
+	}
 	// While the VM is locked, nobody can come to share a layer that only it has.
 	shared, err := sharedLayers(s, name)
 	if err != nil {
@@ -55,7 +58,7 @@ func sharedLayers(s *store.Store, name string) (map[layer.Name]bool, error) {
 		for _, file := range leased {
 			shared[layer.Name(file)] = true
 		}
-		records, err := s.Records()
+		records, err := s.CompleteRecords()
 		if err != nil {
 			return fmt.Errorf("cannot tell which layers are shared, since %w", err)
 		}

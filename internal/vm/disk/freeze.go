@@ -18,16 +18,46 @@ func Freeze(ctx context.Context, vm *store.Locked) (store.Disks, error) {
 	if vm.Running() {
 		syncGuest(ctx, vm)
 	}
+	return freezeAsIs(ctx, vm)
+}
+
+// freezeAsIs is Freeze without the guest's sync. It seals the tops that it freezes, and refuses one that is cut short.
+func freezeAsIs(ctx context.Context, vm *store.Locked) (store.Disks, error) {
+	if err := vm.Store.CheckPresent(vm.Record, vm.Disks.Files()); err != nil {
+		return nil, err
+	}
 	frozen, err := vm.Store.WrittenLayers(vm.Disks)
 	if err != nil {
 		return nil, err
 	}
 	before := vm.Disks
-	if err := addOverlays(ctx, vm, frozen); err != nil {
+	if !vm.Running() {
+		if err := vm.Store.Layers.CheckFrozen(frozenTops(before, frozen)...); err != nil {
+			return nil, err
+		}
+		return frozen, addOverlays(ctx, vm, frozen)
+	}
+	if frozen, err = switchTops(ctx, vm, frozen); err != nil {
 		return nil, err
 	}
-	if !vm.Running() {
-		return frozen, nil
+	return frozen, vm.Store.Layers.CheckFrozen(frozenTops(before, frozen)...)
+}
+
+// frozenTops lists those tops of the disks that are among the frozen layers.
+func frozenTops(disks, frozen store.Disks) (tops []layer.Name) {
+	for i, disk := range disks {
+		if top := disk.Layers.Top(); slices.Contains(frozen[i].Layers, top) {
+			tops = append(tops, top)
+		}
+	}
+	return tops
+}
+
+// switchTops moves a running guest off the frozen layers, and returns those that are frozen in the end.
+func switchTops(ctx context.Context, vm *store.Locked, frozen store.Disks) (store.Disks, error) {
+	before := vm.Disks
+	if err := addOverlays(ctx, vm, frozen); err != nil {
+		return nil, err
 	}
 	// A top that stayed must have been empty until the switch. If one was written meanwhile, switch them all.
 	written, err := vm.Store.WrittenLayers(vm.Disks)

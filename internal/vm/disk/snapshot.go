@@ -17,11 +17,12 @@ const maxSnapshots = 1000
 
 // SnapshotInfo is a snapshot as the fronts show it.
 type SnapshotInfo struct {
-	Tag     string    `json:"tag"`
-	Created time.Time `json:"created"`
-	Live    bool      `json:"live"`
-	Storage int64     `json:"storage"`
-	Layers  int       `json:"layers"` // of the system disk
+	Tag      string    `json:"tag"`
+	Created  time.Time `json:"created"`
+	Live     bool      `json:"live"`
+	Unsynced bool      `json:"unsynced"` // the guest did not write out its caches first
+	Storage  int64     `json:"storage"`
+	Layers   int       `json:"layers"` // of the system disk
 }
 
 // TakeSnapshot takes a snapshot of a VM in any state, and returns its tag, which is generated if empty.
@@ -46,8 +47,20 @@ func TakeSnapshot(ctx context.Context, s *store.Store, name, tag string) (string
 	case len(vm.Snapshots) >= maxSnapshots:
 		return "", fault.Conflict.Errorf("vm %q has reached the limit of %d snapshots; delete some", name, maxSnapshots)
 	}
-	if snapshot.Disks, err = Freeze(ctx, vm); err != nil {
+	if err := s.CheckDisks(vm.Record); err != nil {
 		return "", err
+	}
+	unsynced := vm.Saved != nil // a suspended guest's caches are in its RAM, which a snapshot lacks
+	if vm.Running() {
+		unsynced = !syncGuest(ctx, vm)
+	}
+	if snapshot.Disks, err = freezeAsIs(ctx, vm); err != nil {
+		return "", err
+	}
+	if unsynced {
+		if err := vm.MarkUnsynced(snapshot); err != nil {
+			return "", err
+		}
 	}
 	next := vm.Record
 	next.Snapshots = append(slices.Clip(next.Snapshots), snapshot)
@@ -110,9 +123,13 @@ func ListSnapshots(s *store.Store, name string) ([]SnapshotInfo, error) {
 		return nil, err
 	}
 	list := []SnapshotInfo{}
+	unsynced := s.UnsyncedTags(record)
 	for _, snapshot := range record.Snapshots {
 		system := snapshot.Disks[store.SystemIndex]
-		list = append(list, SnapshotInfo{Tag: snapshot.Tag, Created: snapshot.Created, Live: snapshot.Live, Storage: system.Size, Layers: len(system.Layers)})
+		list = append(list, SnapshotInfo{
+			Tag: snapshot.Tag, Created: snapshot.Created, Live: snapshot.Live, Unsynced: slices.Contains(unsynced, snapshot.Tag),
+			Storage: system.Size, Layers: len(system.Layers),
+		})
 	}
 	return list, nil
 }

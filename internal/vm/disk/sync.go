@@ -20,7 +20,7 @@ const (
 )
 
 // syncGuest has a running guest write its caches to its disks, and warns if it does not.
-func syncGuest(ctx context.Context, vm *store.Locked) {
+func syncGuest(ctx context.Context, vm *store.Locked) (synced bool) {
 	err := trySync(ctx, vm)
 	switch {
 	case errors.Is(err, guest.ErrStillWriting):
@@ -28,6 +28,7 @@ func syncGuest(ctx context.Context, vm *store.Locked) {
 	case err != nil && ctx.Err() == nil:
 		event.Warnf(ctx, "vm %q did not sync, so its disks are taken as after a power cut: %v", vm.Name, err)
 	}
+	return err == nil
 }
 
 func trySync(ctx context.Context, vm *store.Locked) error {

@@ -64,7 +64,10 @@ func storeSample(tb testing.TB) (*store.Store, store.Record) {
 		Saved:     &store.Saved{Stream: "0123456789abcdef.stream", Disks: frozen},
 	}
 	check(tb, os.WriteFile(s.Dir.Machine("mac").Path(state.Record), encode(tb, r), 0o600))
-	_, err = s.Read("mac")
+	for _, file := range r.Files() {
+		check(tb, os.WriteFile(s.Layers.Path(file), nil, 0o600))
+	}
+	_, err = s.ReadComplete("mac")
 	check(tb, err)
 	return s, r
 }
@@ -90,10 +93,11 @@ func FuzzRecord(f *testing.F) {
 		if err != nil || len(list) != 1 {
 			t.Fatalf("listed %+v (%v)", list, err)
 		}
-		r, unusable := s.Read("mac")
-		if _, err := s.Roots(); (err != nil) != (unusable != nil) || (list[0].Error != "") != (unusable != nil) {
-			t.Fatalf("reading says %v, the roots %v, and the list %q", unusable, err, list[0].Error)
+		_, broken := s.ReadComplete("mac")
+		if _, err := s.Roots(); (err != nil) != (broken != nil) || (list[0].Error != "") != (broken != nil) {
+			t.Fatalf("reading says %v, the roots %v, and the list %q", broken, err, list[0].Error)
 		}
+		r, unusable := s.Read("mac")
 		if unusable != nil {
 			return
 		}

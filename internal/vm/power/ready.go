@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	"cocoon-macos/internal/bootwatch"
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -26,9 +28,35 @@ const (
 // resumed guest the time and fresh entropy, and adds the guest's address to started.
 // If it logged in, it returns that connection, which the caller must close.
 func AwaitReady(ctx context.Context, s *store.Store, started *Started, o spec.Start) (*guest.Client, error) {
-	if !o.Wait && !started.Resumed {
-		return nil, nil
+	switch {
+	case started.Resumed:
+		return awaitResumed(ctx, s, started, o)
+	case o.Wait:
+		return awaitLogin(ctx, s, started, o)
 	}
+	return nil, nil
+}
+
+// awaitResumed is awaitLogin that does not take a guest which has reset, and booted, for the one that was saved.
+func awaitResumed(ctx context.Context, s *store.Store, started *Started, o spec.Start) (client *guest.Client, err error) {
+	err = bootwatch.DuringResume(ctx, s.Dir.Machine(started.Name).Path(state.EventLog), func(ctx context.Context) (err error) {
+		client, err = awaitLogin(ctx, s, started, o)
+		return err
+	})
+	if !errors.Is(err, bootwatch.ErrResetDuringResume) {
+		return client, err
+	}
+	if client != nil {
+		_ = client.Close()
+	}
+	if o.Wait || o.MustRefresh {
+		return nil, fmt.Errorf("vm %q did not resume: %w", started.Name, err)
+	}
+	event.Warnf(ctx, "vm %q is booting cold: %v", started.Name, err)
+	return nil, nil
+}
+
+func awaitLogin(ctx context.Context, s *store.Store, started *Started, o spec.Start) (*guest.Client, error) {
 	timeout := unaskedTimeout
 	if o.Wait {
 		timeout = cmp.Or(o.WaitTimeout, spec.DefaultWaitTimeout)

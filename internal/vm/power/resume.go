@@ -3,10 +3,12 @@ package power
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
@@ -23,6 +25,28 @@ const tscTolerancePPM = 250
 
 func cannotResume(name string, reason error) error {
 	return fault.Conflict.Errorf("vm %q cannot resume, since %w; %s discards its RAM, and it then boots cold", name, reason, vocab.Stop.On(name).With(vocab.Force, ""))
+}
+
+// damagedSave is the error for a file of saved RAM that has failed its check.
+func damagedSave(ctx context.Context, vm *store.Locked, file layer.Name, reason error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return cannotResume(vm.Name, fmt.Errorf("its saved RAM in %s is damaged (%w)", file, reason))
+}
+
+// checkFiles refuses to give QEMU a damaged layer, or damaged shared RAM. A stream is checked as it loads.
+func checkFiles(ctx context.Context, vm *store.Locked) error {
+	if err := vm.Store.CheckDisks(vm.Record); err != nil {
+		return err
+	}
+	if vm.Saved == nil || vm.Saved.RAM == "" {
+		return nil
+	}
+	if err := vm.Store.Layers.CheckShared(ctx, vm.Saved.RAM); err != nil {
+		return damagedSave(ctx, vm, vm.Saved.RAM, err)
+	}
+	return nil
 }
 
 // checkResumable refuses to put saved RAM on anything but what it left.
@@ -75,9 +99,9 @@ func loadGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor, fol
 	if was := vm.Saved.QEMU; build != was {
 		return cannotResume(vm.Name, vocab.Errorf("it was suspended by QEMU %s (%s), and this is QEMU %s (%s)", was.Version, was.Machine, build.Version, build.Machine))
 	}
-	stream, err := os.Open(vm.Store.Layers.Path(vm.Saved.Stream))
+	stream, err := vm.Store.Layers.OpenStream(vm.Saved.Stream)
 	if err != nil {
-		return err
+		return damagedSave(ctx, vm, vm.Saved.Stream, err)
 	}
 	defer stream.Close()
 	contents := qemu.Everything
@@ -85,6 +109,10 @@ func loadGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor, fol
 		contents = qemu.DevicesOnly
 	}
 	err = monitor.Load(ctx, stream, contents)
+	var damage layer.StreamError
+	if errors.As(err, &damage) {
+		return damagedSave(ctx, vm, vm.Saved.Stream, damage)
+	}
 	if errors.Is(err, qemu.ErrClosed) {
 		return cannotResume(vm.Name, errors.New("QEMU could not load it: "+qemu.LastError(folder.Path(state.QEMULog))))
 	}

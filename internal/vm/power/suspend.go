@@ -106,5 +106,8 @@ func saveStream(ctx context.Context, s *store.Store, work *layer.Work, monitor *
 	if err := file.Sync(); err != nil {
 		return "", err
 	}
-	return name, state.Sync(s.Dir.Layers())
+	if err := state.Sync(s.Dir.Layers()); err != nil {
+		return "", err
+	}
+	return name, s.Layers.SealSaved(ctx, name)
 }

@@ -18,11 +18,18 @@ import (
 // ShareRAM returns a suspended VM's saved guest in the form that warm clones can share:
 // RAM as a plain file, which each maps copy-on-write. The first call converts it.
 func ShareRAM(ctx context.Context, vm *store.Locked) (*store.Saved, error) {
+	if err := checkFiles(ctx, vm); err != nil {
+		return nil, err
+	}
 	boot, err := chooseBoot(ctx, vm, spec.Start{Accel: spec.Auto})
 	if err != nil {
 		return nil, err
 	}
 	if vm.Saved.RAM != "" {
+		// A clone that stays suspended would otherwise learn of damaged devices only at its start.
+		if err := vm.Store.Layers.Verify(ctx, vm.Saved.Stream, nil); err != nil {
+			return nil, damagedSave(ctx, vm, vm.Saved.Stream, err)
+		}
 		return vm.Saved, nil
 	}
 	event.Noticef(ctx, "preparing the RAM of vm %q for sharing; later warm clones skip this", vm.Name)
@@ -87,5 +94,8 @@ func splitStream(ctx context.Context, vm *store.Locked, work *layer.Work, machin
 	if saved.Stream, err = saveStream(ctx, vm.Store, work, helper.Monitor, qemu.DevicesOnly); err != nil {
 		return nil, err
 	}
-	return &saved, ram.Sync()
+	if err := ram.Sync(); err != nil {
+		return nil, err
+	}
+	return &saved, vm.Store.Layers.SealSaved(ctx, ramName)
 }

@@ -22,6 +22,9 @@ func makeFiles(ctx context.Context, s *store.Store, work *layer.Work, d *draft) 
 	if err := findDisks(ctx, s, work, d); err != nil {
 		return err
 	}
+	if err := s.Layers.CheckFrozen(d.Disks.Files()...); err != nil {
+		return err
+	}
 	if path, given := spec.OVMFCode.In(settings); given {
 		code, err := copyFlash(ctx, work, path)
 		if err != nil {

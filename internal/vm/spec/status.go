@@ -19,7 +19,7 @@ const (
 	Stopped   State = "stopped"
 	Paused    State = "paused" // the host's disk is full
 	Suspended State = "suspended"
-	Broken    State = "broken" // its record cannot be read
+	Broken    State = "broken" // its record cannot be read, or names a missing file
 )
 
 // Status is a VM as inspect shows it. Scripts rely on every field.
@@ -72,6 +72,7 @@ type Status struct {
 	Labels       LabelSet          `json:"labels"`
 	Pending      Change            `json:"pending"`
 	Snapshots    []string          `json:"snapshots"`
+	Unsynced     []string          `json:"unsynced_snapshots"` // those before which the guest did not write out its caches
 	Created      time.Time         `json:"created"`
 	Started      time.Time         `json:"started,omitzero"`
 	LastExit     *supervisor.Exit  `json:"last_exit"`

@@ -22,7 +22,7 @@ const exitReportTimeout = time.Second
 
 // Inspect describes a VM, also a broken one.
 func Inspect(ctx context.Context, s *store.Store, name string) (spec.Status, error) {
-	record, err := s.Read(name)
+	record, err := s.ReadComplete(name)
 	if errors.Is(err, store.ErrMissing) {
 		return spec.Status{}, err
 	}
@@ -34,7 +34,7 @@ func Inspect(ctx context.Context, s *store.Store, name string) (spec.Status, err
 		status.Error = vocab.Explain(ctx, err)
 		if !errors.Is(err, state.ErrNewer) {
 			status.State = spec.Broken
-			status.Pending = spec.Change{} // its stored settings are unknown
+			status.Pending = spec.Change{} // its stored settings may be unknown
 		}
 	}
 	return status, nil
@@ -136,6 +136,7 @@ func describeRecord(s *store.Store, r store.Record, status *spec.Status) {
 	for _, snapshot := range r.Snapshots {
 		status.Snapshots = append(status.Snapshots, snapshot.Tag)
 	}
+	status.Unsynced = s.UnsyncedTags(r)
 	if len(r.Disks) > store.SystemIndex {
 		system := r.Disks[store.SystemIndex]
 		status.Disk = s.Layers.Path(system.Layers.Top())

@@ -55,7 +55,10 @@ func (s *Store) Roots() ([]layer.Name, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, err := s.Records()
+	if err := s.Images.CheckComplete(); err != nil {
+		return nil, err
+	}
+	records, err := s.CompleteRecords()
 	for _, record := range records {
 		roots = append(roots, record.Files()...)
 	}

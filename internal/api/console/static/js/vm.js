@@ -33,8 +33,8 @@ function facts(vm) {
 function snapshotList(name) {
   const element = h('ul.snapshots');
   const act = (verb, tag) => () => verb(store.vms.get(name), tag);
-  const row = ({ tag, created, live }) => h('li.row',
-    h('div.grow', h('p.name', tag), h('small', date(created), live && ' · live')),
+  const row = ({ tag, created, live, unsynced }) => h('li.row',
+    h('div.grow', h('p.name', tag), h('small', date(created), live && ' · live', unsynced && ' · the guest did not sync')),
     iconButton(`Restore ${tag}`, 'restore', act(verbs.restore, tag)),
     iconButton(`Delete ${tag}`, 'trash', act(verbs.deleteSnapshot, tag)));
   let shown;
