@@ -111,9 +111,6 @@ func (e *Engine) Start(ctx context.Context, name string, start spec.Start) (powe
 
 // Stop shuts a VM down.
 func (e *Engine) Stop(ctx context.Context, name string, o power.StopOptions) error {
-	if o.Force {
-		return power.ForceStop(ctx, e.store, name)
-	}
 	o.Login = e.defaults.login(o.Login)
 	return power.Stop(ctx, e.store, name, o)
 }

@@ -25,7 +25,7 @@ func TestAVerbForOneVMSparesALaterOneOfItsName(t *testing.T) {
 	h.OK(harness.Small("run", "mac", harness.BlankDisk(t))...)
 	for verb, err := range map[string]error{
 		"rm":      provision.Remove(ctx, s, "mac", true),
-		"stop":    power.ForceStop(ctx, s, "mac"),
+		"stop":    power.Stop(ctx, s, "mac", power.StopOptions{Force: true}),
 		"compact": disk.Compact(ctx, s, "mac"),
 	} {
 		if fault.KindOf(err) != fault.Conflict || err.Error() != `the name "mac" now belongs to another VM, which was left as it is` {

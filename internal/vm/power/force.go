@@ -24,8 +24,8 @@ const (
 	flushGrace  = 1200 * time.Millisecond // for QEMU to flush its disks before it is killed
 )
 
-// ForceStop cuts a VM's power, whoever holds its lock, or discards its saved RAM. A stopped VM is no error.
-func ForceStop(ctx context.Context, s *store.Store, name string) error {
+// forceStop cuts a VM's power, whoever holds its lock, or discards its saved RAM. A stopped VM is no error.
+func forceStop(ctx context.Context, s *store.Store, name string) error {
 	vm, err := lockToCut(ctx, s, name)
 	if errors.Is(err, errEndedUnlocked) {
 		return nil

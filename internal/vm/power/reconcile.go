@@ -70,7 +70,7 @@ func Reconcile(ctx context.Context, vm *store.Locked) error {
 		}
 		return monitor.SwitchTops(ctx, drives(vm.Store, vm.Disks), run.IOUring)
 	})
-	if err != nil && endsSoon(ctx, run) { // it stopped answering because it was about to exit
+	if err != nil && !run.QEMU.Stopped() && endsSoon(ctx, run) { // it stopped answering because it was about to exit
 		return nil
 	}
 	return err
@@ -89,6 +89,9 @@ func Halt(ctx context.Context, vm *store.Locked, signal syscall.Signal) error {
 	wasRunning := run.QEMU.Alive()
 	if err := run.QEMU.Signal(signal); err != nil {
 		return err
+	}
+	if run.QEMU.Stopped() {
+		_ = run.QEMU.Signal(syscall.SIGCONT) // or it would not act on SIGTERM
 	}
 	_ = run.Supervisor.Signal(syscall.SIGCONT) // a stopped one would keep its ports until it is killed
 	if err := run.QEMU.WaitOrKill(ctx, qemuGrace); err != nil {

@@ -13,7 +13,6 @@ import (
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/access"
-	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
 	"cocoon-macos/internal/vocab"
 	"cocoon-macos/internal/wait"
@@ -32,7 +31,7 @@ type StopOptions struct {
 // Stop shuts a VM down. A stopped one is no error, and a suspended one stays so unless forced.
 func Stop(ctx context.Context, s *store.Store, name string, o StopOptions) error {
 	if o.Force {
-		InterruptShutdown(ctx, s, name)
+		return forceStop(ctx, s, name)
 	}
 	vm, err := s.Lock(ctx, name)
 	if err != nil {
@@ -46,8 +45,8 @@ func Stop(ctx context.Context, s *store.Store, name string, o StopOptions) error
 	}
 	switch {
 	case !vm.Running():
-		err = endUnrecordedQEMU(ctx, vm, o.Force)
-	case !o.Force && vm.Saved == nil:
+		err = endUnrecordedQEMU(ctx, vm, false)
+	case vm.Saved == nil:
 		err = shutDown(ctx, vm, o, recordErr == nil)
 	}
 	if err != nil {
@@ -56,33 +55,14 @@ func Stop(ctx context.Context, s *store.Store, name string, o StopOptions) error
 	if err := Halt(ctx, vm, syscall.SIGTERM); err != nil {
 		return err
 	}
-	switch {
-	case vm.Saved == nil:
-		return nil
-	case !o.Force:
+	if vm.Saved != nil {
 		event.Noticef(ctx, "vm %q is suspended and keeps its RAM; %s discards that", name, vocab.Force)
-		return nil
-	case recordErr != nil:
-		return recordErr
 	}
-	next := vm.Record
-	next.Saved = nil
-	return vm.SaveAndFree(ctx, next)
+	return nil
 }
 
 // stoppingLock is held while a stop waits for its guest.
 func stoppingLock(name string) string { return "stopping-" + name }
-
-// InterruptShutdown cuts the power of a VM whose lock is held by a stop that is waiting for the guest.
-func InterruptShutdown(ctx context.Context, s *store.Store, name string) {
-	if !spec.IsName(name) {
-		return
-	}
-	qemuID := s.Run(name).QEMU
-	if qemuID.Alive() && s.Dir.Held(stoppingLock(name)) && s.CheckExpected(ctx, name) == nil {
-		_ = qemuID.Signal(syscall.SIGTERM)
-	}
-}
 
 // shutDown returns once the guest has shut down, or has had its time.
 func shutDown(ctx context.Context, vm *store.Locked, o StopOptions, recordUsable bool) error {
