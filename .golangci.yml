@@ -56,7 +56,7 @@ linters:
     # Imports point down this order (docs/architecture.md). Each rule names the packages that may import one package.
     #   cli > api, node > cmdline, engine > capacity, podstate > gc > job
     #     > vm/cleanup > vm/provision > vm/disk > vm/power > vm/access > vm/finisher > vm/status > vm/store > vm/spec
-    #     > supervisor > image > registry > recovery > guest > qemu > opencore > layer
+    #     > supervisor > usernet > image > registry > recovery > guest > qemu > opencore > layer
     #     > network > host > download > state > process > the leaves
     depguard:
       rules:
@@ -141,53 +141,62 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor}/**"]
           deny: [{ pkg: cocoon-macos/internal/supervisor, desc: "only the parts of vm start and read the supervisor" }]
+        usernet:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{engine,job,vm,supervisor,usernet}/**"]
+          deny:
+            - { pkg: cocoon-macos/internal/usernet, desc: "the supervisor starts the user network, and vm reaches it" }
+        netstack:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/usernet/**"]
+          deny: [{ pkg: gvisor.dev, desc: "only the confined network process reads a guest's frames" }]
         image:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image}/**"]
           deny: [{ pkg: cocoon-macos/internal/image, desc: "names for layers belong above the packages that move and run them" }]
         registry:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry}/**"]
           deny: [{ pkg: cocoon-macos/internal/registry, desc: "only image speaks OCI" }]
         recovery:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery}/**"]
           deny: [{ pkg: cocoon-macos/internal/recovery, desc: "only image fetches from Apple" }]
         guest:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest}/**"]
           deny: [{ pkg: cocoon-macos/internal/guest, desc: "work inside a guest builds on QEMU and the network, not the reverse" }]
         qemu:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu}/**"]
           deny: [{ pkg: cocoon-macos/internal/qemu, desc: "the loader, the network and the host know nothing of QEMU's arguments" }]
         opencore:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore}/**"]
           deny: [{ pkg: cocoon-macos/internal/opencore, desc: "the network and the host know nothing of the loader" }]
         layer:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore,layer}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer}/**"]
           deny: [{ pkg: cocoon-macos/internal/layer, desc: "the packages below layer take disks as paths" }]
         network:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore,layer,network}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network}/**"]
           deny: [{ pkg: cocoon-macos/internal/network, desc: "probing the host and downloading need no VM network" }]
         host:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore,layer,network,host}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host}/**"]
           deny: [{ pkg: cocoon-macos/internal/host, desc: "downloads and state do not depend on what the host can run" }]
         download:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore,layer,network,host,download}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download}/**"]
           deny: [{ pkg: cocoon-macos/internal/download, desc: "state knows nothing of HTTP" }]
         state:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
           deny: [{ pkg: cocoon-macos/internal/state, desc: "process and the leaf packages know no paths of the state directory" }]
         process:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,process}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,process}/**"]
           deny: [{ pkg: cocoon-macos/internal/process, desc: "the packages below it are leaves that every package may use" }]
   exclusions:
     generated: strict

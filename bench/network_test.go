@@ -4,16 +4,12 @@ package bench
 
 import (
 	"fmt"
-	"io"
-	"net"
 	"regexp"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"cocoon-macos/internal/qemu"
-	"cocoon-macos/internal/state"
 	"cocoon-macos/test/harness"
 	"cocoon-macos/test/lab"
 )
@@ -41,57 +37,6 @@ func BenchmarkCNIOverhead(b *testing.B) {
 	_, detail := ratio(times[0], times[1])
 	atMost("ms that CNI adds to run, beyond its plugins", float64((times[0] - times[1]).Milliseconds()), 300,
 		fmt.Sprintf("%s; the plugins took %s", detail, median(pluginTimes).Round(time.Millisecond)))
-}
-
-// BenchmarkRelayedPort moves 32 MiB out of the stand-in and into it, in turn through a
-// published port and through a forward of the same QEMU to the same program. An emulated
-// guest is slow, so this shows the relay's cost only at the rate that it prints.
-func BenchmarkRelayedPort(b *testing.B) {
-	const mebibytes = 32
-	machine := lab.New(b)
-	h := machine.Host()
-	h.Boot("mac", "-p", "7001:7001", "-p", "7002:7002")
-	h.Shell("mac", fmt.Sprintf(`exec </dev/null >/dev/null 2>&1
-		nc -ll -p 7001 -e dd if=/dev/zero bs=1M count=%d status=none &
-		nc -ll -p 7002 -e dd of=/dev/null bs=1M status=none &
-		until [ $(netstat -ltn | grep -c ':700[12] ') = 2 ]; do usleep 50000; done`, mebibytes))
-	dir := harness.Must[state.Dir](b)(state.Open(h.Dir))
-	monitor := harness.Must[*qemu.Monitor](b)(qemu.Dial(b.Context(), dir.Machine("mac").Path(state.CommandSocket)))
-	defer monitor.Close()
-
-	for _, way := range []struct {
-		name          string
-		port          uint16
-		send, receive int
-	}{{"from the guest", 7001, 0, mebibytes}, {"to the guest", 7002, mebibytes, 0}} {
-		through := func(address string) func(int) time.Duration {
-			return func(int) time.Duration {
-				conn := harness.Must[net.Conn](b)(machine.Dial("tcp", address)).(*net.TCPConn)
-				defer conn.Close()
-				harness.Check(b, conn.SetDeadline(time.Now().Add(harness.Patience)))
-				return timed(func() { exchangeMiB(b, conn, way.send, way.receive) })
-			}
-		}
-		forward := harness.Must[qemu.Forward](b)(monitor.AddForward(b.Context(), qemu.ForCommand, "tcp", way.port))
-		times := race(5, through(forward.Host.String()), through(fmt.Sprint("127.0.0.1:", way.port)))
-		atLeast("a relayed port's throughput over QEMU's own, "+way.name, float64(times[0])/float64(times[1]), 0.8,
-			fmt.Sprintf("%.0f against %.0f MiB/s", mebibytes/times[1].Seconds(), mebibytes/times[0].Seconds()))
-	}
-}
-
-func exchangeMiB(b *testing.B, conn *net.TCPConn, send, receive int) {
-	b.Helper()
-	block := make([]byte, 1<<20)
-	for range send {
-		harness.Must[int](b)(conn.Write(block))
-	}
-	harness.Check(b, conn.CloseWrite())
-	for range receive {
-		harness.Must[int](b)(io.ReadFull(conn, block))
-	}
-	if rest := harness.Must[[]byte](b)(io.ReadAll(conn)); len(rest) > 0 {
-		b.Fatalf("%d bytes too many", len(rest))
-	}
 }
 
 // BenchmarkNetworkChurn does 50 rounds of `vm run` and `vm rm` with VNC, 5 at a time, in each

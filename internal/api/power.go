@@ -87,9 +87,17 @@ func (s *Server) vmConsole(c *call, _ none) (status.Console, error) {
 
 type logsQuery struct {
 	Follow bool `json:"follow,omitempty" jsonschema:"go on until the VM stops"`
+	Net    bool `json:"net,omitempty" jsonschema:"give what the user network allowed and refused instead"`
 }
 
 func (s *Server) vmLogs(c *call, in logsQuery) error {
+	logs := s.engine.Logs
+	if in.Net {
+		logs = s.engine.NetworkLog
+		if err := s.engine.CheckNetworkLog(c.ctx, c.vmName); err != nil {
+			return err
+		}
+	}
 	if _, err := s.engine.Inspect(c.ctx, c.vmName); err != nil {
 		return err
 	}
@@ -97,5 +105,5 @@ func (s *Server) vmLogs(c *call, in logsQuery) error {
 	if _, err := c.Write(nil); err != nil {
 		return err
 	}
-	return s.engine.Logs(c.ctx, c.vmName, in.Follow, c)
+	return logs(c.ctx, c.vmName, in.Follow, c)
 }

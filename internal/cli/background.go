@@ -15,9 +15,16 @@ func (a *app) backgroundCommands() (commands []*cobra.Command) {
 		a.stderr.level = min(a.stderr.level, slog.LevelInfo)
 	}
 	for _, background := range engine.BackgroundCommands() {
+		run := a.action(background.Run)
+		if background.RunAlone != nil {
+			run = func(cmd *cobra.Command, _ []string) error {
+				a.parsed = true
+				return background.RunAlone(cmd.Context())
+			}
+		}
 		commands = append(commands, &cobra.Command{
 			Use: background.Name, Aliases: background.Aliases, Hidden: true,
-			Args: takes(background.Arguments, background.Arguments), PreRun: writeAsLog, RunE: a.action(background.Run),
+			Args: takes(background.Arguments, background.Arguments), PreRun: writeAsLog, RunE: run,
 		})
 	}
 	return commands

@@ -69,15 +69,20 @@ func (a *app) consoleCommand() *cobra.Command {
 }
 
 func (a *app) logsCommand() *cobra.Command {
-	var follow bool
+	var follow, net bool
 	cmd := a.forOneVM("logs VM", "Print QEMU's messages, the serial port and guest resets", func(ctx context.Context, e *engine.Engine, args []string) error {
-		err := e.Logs(ctx, args[0], follow, a.stdout)
+		logs := e.Logs
+		if net {
+			logs = e.NetworkLog
+		}
+		err := logs(ctx, args[0], follow, a.stdout)
 		if follow && ctx.Err() != nil { // Ctrl-C is how following ends
 			return nil
 		}
 		return err
 	})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the VM stops")
+	cmd.Flags().BoolVar(&net, "net", false, "print what the user network allowed and refused instead")
 	return cmd
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"cocoon-macos/internal/supervisor"
+	"cocoon-macos/internal/usernet"
 	"cocoon-macos/internal/vm/cleanup"
 	"cocoon-macos/internal/vm/finisher"
 	"cocoon-macos/internal/vm/power"
@@ -16,19 +17,22 @@ type Background struct {
 	Aliases   []string
 	Arguments int
 	Run       func(ctx context.Context, e *Engine, args []string) error
+	// RunAlone replaces Run for a confined process, which may not be able to open the state directory.
+	RunAlone func(ctx context.Context) error
 }
 
 // BackgroundCommands returns the hidden commands that the cocoon-macos binary must have.
 func BackgroundCommands() []Background {
 	return []Background{
 		{Name: supervisor.Command, Arguments: 1, Run: supervise},
+		{Name: usernet.Command, Arguments: 1, RunAlone: usernet.Main},
 		{Name: supervisor.ReconcileCommand, Aliases: []string{"settle"}, Arguments: 1, Run: reconcile},
 		{Name: finisher.Command, Aliases: []string{"reap"}, Arguments: 2, Run: finish},
 	}
 }
 
-func supervise(ctx context.Context, e *Engine, _ []string) error {
-	return supervisor.Main(ctx, e.store.Dir)
+func supervise(ctx context.Context, e *Engine, args []string) error {
+	return supervisor.Main(ctx, e.store.Dir, power.LiveSettings(e.store, args[0]))
 }
 
 func reconcile(ctx context.Context, e *Engine, args []string) error {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/job"
 	"cocoon-macos/internal/vm/access"
 )
 
@@ -26,6 +27,21 @@ func (e *Engine) IP(ctx context.Context, name string, timeout time.Duration) (ne
 // Logs writes the logs of a VM's latest start. With follow it goes on until the VM stops.
 func (e *Engine) Logs(ctx context.Context, name string, follow bool, out io.Writer) error {
 	return access.Logs(ctx, e.store, name, follow, out)
+}
+
+// ReportRefusals warns of what the network has refused a VM, for a caller whose command has failed there.
+func (e *Engine) ReportRefusals(ctx context.Context, name string) {
+	job.ReportRefusals(ctx, e.store, name)
+}
+
+// CheckNetworkLog says why a VM has no network log, if it has none.
+func (e *Engine) CheckNetworkLog(ctx context.Context, name string) error {
+	return access.CheckNetworkLog(ctx, e.store, name)
+}
+
+// NetworkLog is Logs for what a user-mode guest was allowed and refused.
+func (e *Engine) NetworkLog(ctx context.Context, name string, follow bool, out io.Writer) error {
+	return access.NetworkLog(ctx, e.store, name, follow, out)
 }
 
 // Exec runs a command in a running guest and returns its exit code.

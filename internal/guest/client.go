@@ -32,15 +32,10 @@ const loginTimeout = 2 * time.Minute
 
 // Target says how to reach one guest.
 type Target struct {
-	Dial        func(context.Context) (net.Conn, error) // to its SSH port; may be called concurrently
+	Dial        func(context.Context) (net.Conn, error) // to its SSH port
 	Login       Login
 	HostKeyFile string    // pinned at the first login, in known_hosts form
 	Started     time.Time // when QEMU started
-
-	// Probe dials a port at which nothing listens, to learn cheaply whether the guest's network is up. It is for
-	// user-mode networking, which delivers a dial up to 75 s after it was given up. Hundreds of those would
-	// crowd sshd as it starts, and OpenSSH 9.8 and later then blocks their source address. It may be nil.
-	Probe func(context.Context) (net.Conn, error)
 
 	// AwaitEnd lets every connection end with its VM, and say why. It may be nil.
 	AwaitEnd AwaitEnd
@@ -76,18 +71,27 @@ type bufferedConn struct {
 
 func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
-// dialSSH dials and waits for the first byte of the SSH banner. A forwarded port accepts
-// connections long before the guest does, so a dial alone proves nothing.
+// dialSSH dials and waits for the first byte of the SSH banner.
 func (t Target) dialSSH(ctx context.Context) (net.Conn, error) {
+	conn, err := t.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return awaitFirstByte(ctx, conn)
+}
+
+func (t Target) connect(ctx context.Context) (net.Conn, error) {
 	conn, err := t.Dial(ctx)
 	if errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, ErrGone) {
 		return nil, errClosedPort
 	}
-	if err != nil {
-		return nil, err
-	}
+	return conn, err
+}
+
+// awaitFirstByte returns conn once sshd has begun to speak. launchd accepts connections before sshd runs.
+func awaitFirstByte(ctx context.Context, conn net.Conn) (net.Conn, error) {
 	reader := bufio.NewReaderSize(conn, 128<<10)
-	err = interruptible(ctx, conn, func() error {
+	err := interruptible(ctx, conn, func() error {
 		if _, err := reader.Peek(1); err != nil {
 			return errClosedPort
 		}

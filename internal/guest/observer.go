@@ -18,13 +18,13 @@ func WithObserver(ctx context.Context, observer Observer) context.Context {
 	return context.WithValue(ctx, observerKey{}, observer)
 }
 
-func notifyObserver(ctx context.Context, got dialResult) {
+func notifyObserver(ctx context.Context, dialErr error) {
 	observer, ok := ctx.Value(observerKey{}).(Observer)
 	switch {
 	case !ok:
-	case got.err == nil:
+	case dialErr == nil:
 		observer.SSHUp()
-	case errors.Is(got.err, errClosedPort):
+	case errors.Is(dialErr, errClosedPort):
 		observer.NetworkUp()
 	}
 }

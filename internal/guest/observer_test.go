@@ -47,7 +47,7 @@ func TestAConnectionThatQEMUGivesUpIsNoAnswer(t *testing.T) {
 		var answers recordedAnswers
 		ctx, cancel := context.WithTimeout(WithObserver(t.Context(), &answers), 10*time.Minute)
 		defer cancel()
-		_, err := WaitForBanner(ctx, Target{Dial: dial, Probe: dial})
+		_, err := WaitForBanner(ctx, Target{Dial: dial})
 		if !errors.Is(err, context.DeadlineExceeded) || err.Error() == errClosedPort.Error() || len(answers) > 0 {
 			t.Errorf("got %v, after %d answers", err, len(answers))
 		}

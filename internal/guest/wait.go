@@ -15,6 +15,8 @@ const (
 	// answers, and, if we did not see it come up, only within bootTime of its start.
 	refusalGrace = 20 * time.Second
 	bootTime     = time.Minute
+	// retryPause follows a login that failed.
+	retryPause = 250 * time.Millisecond
 )
 
 // Wait returns once a login has run `true`. The error at ctx's end says what was last seen.
@@ -72,7 +74,6 @@ type waiter struct {
 	Target
 	last      error     // the latest failure
 	wasBooted bool      // a login had worked before this wait
-	reachable bool      // the guest's network has answered
 	sawBoot   bool      // SSH did not answer at first
 	graceEnd  time.Time // until when refusals are retried
 }
@@ -107,7 +108,7 @@ func (t Target) retry(ctx context.Context, test func(*Client) error) (*Client, e
 			return nil, err
 		}
 		w.last = err
-		_ = wait.Sleep(ctx, redialSilent) // the next attempt reports ctx's end
+		_ = wait.Sleep(ctx, retryPause) // the next attempt reports ctx's end
 	}
 }
 
@@ -116,7 +117,6 @@ func (w *waiter) attempt(ctx context.Context, test func(*Client) error) (*Client
 	if err != nil {
 		return nil, err
 	}
-	w.reachable = true
 	if w.graceEnd.IsZero() && !w.wasBooted {
 		w.graceEnd = time.Now().Add(refusalGrace)
 		bootEnd := w.Started.Add(bootTime)

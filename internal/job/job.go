@@ -58,6 +58,9 @@ func Run(ctx context.Context, s *store.Store, job Job) (int, error) {
 			event.Warnf(ctx, "%v", failure)
 		}
 	}
+	if (err != nil || code != 0) && ctx.Err() == nil {
+		ReportRefusals(ctx, s, vm.Started.Name)
+	}
 	if err == nil {
 		err = context.Cause(ctx)
 	}

@@ -23,7 +23,9 @@ const (
 	// Limit is the disk space past which a log is cut.
 	Limit = Kept + size.MiB
 
-	checkInterval = time.Second
+	// Logs are checked often while they grow, and seldom otherwise, so that an idle VM's supervisor stays asleep.
+	busyInterval = time.Second
+	idleInterval = 10 * time.Second
 )
 
 // Append opens a log for its writer, and makes it if need be.
@@ -34,13 +36,30 @@ func Append(path string) (*os.File, error) {
 // Cap keeps the logs within Limit until ctx ends. It warns of the first failure only.
 func Cap(ctx context.Context, paths ...string) {
 	warned := false
+	interval := busyInterval
+	var lastLength int64
 	for ended := false; !ended; {
-		ended = wait.Sleep(ctx, checkInterval) != nil
+		ended = wait.Sleep(ctx, interval) != nil
+		length := totalLength(paths)
+		interval = min(2*interval, idleInterval)
+		if length != lastLength {
+			interval = busyInterval
+		}
+		lastLength = length
 		if err := Cut(paths...); err != nil && !warned {
 			event.Warnf(ctx, "cannot cap a log: %v", err)
 			warned = true
 		}
 	}
+}
+
+func totalLength(paths []string) (total int64) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			total += info.Size()
+		}
+	}
+	return total
 }
 
 // Cut frees all but the end of each log that is past Limit. Any process may call it at any time.

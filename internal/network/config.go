@@ -15,7 +15,7 @@ type Mode string
 
 // The modes.
 const (
-	User   Mode = "user"   // QEMU's own NAT; nothing is made on the host
+	User   Mode = "user"   // behind package usernet; nothing is made on the host
 	Tap    Mode = "tap"    // a TAP that belongs to the user
 	Bridge Mode = "bridge" // our TAP on the user's bridge
 	CNI    Mode = "cni"    // our namespace, connected by CNI plugins

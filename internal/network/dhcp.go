@@ -40,10 +40,7 @@ func (a Attachment) serveDHCP(conn net.PacketConn) {
 		if reply == nil {
 			continue
 		}
-		to := &net.UDPAddr{IP: net.IPv4bcast, Port: dhcpv4.ClientPort}
-		if toAddr(request.ClientIPAddr) == a.IP && reply.MessageType() == dhcpv4.MessageTypeAck {
-			to.IP = request.ClientIPAddr
-		}
+		to := net.UDPAddrFromAddrPort(a.dhcpServer().Recipient(reply))
 		if _, err := conn.WriteTo(reply.ToBytes(), to); err != nil {
 			slog.Debug(fmt.Sprintf("cannot answer the guest's DHCP request: %v", err))
 		}
@@ -52,10 +49,33 @@ func (a Attachment) serveDHCP(conn net.PacketConn) {
 
 // dhcpReply returns nil for a message that needs no reply.
 func (a Attachment) dhcpReply(request *dhcpv4.DHCPv4) *dhcpv4.DHCPv4 {
-	if request.OpCode != dhcpv4.OpcodeBootRequest || request.ClientHWAddr.String() != a.MAC {
+	if request.ClientHWAddr.String() != a.MAC {
 		return nil
 	}
-	reply, err := dhcpv4.NewReplyFromRequest(request, dhcpv4.WithOption(dhcpv4.OptServerIdentifier(serviceAddress().AsSlice())))
+	return a.dhcpServer().Reply(request)
+}
+
+func (a Attachment) dhcpServer() DHCPServer {
+	lease := a.Lease
+	toServer := Route{To: netip.PrefixFrom(serviceAddress(), 32)}
+	lease.Routes = append([]Route{toServer}, lease.Routes...)
+	return DHCPServer{Address: serviceAddress(), Guest: a.IP, Lease: lease, MTU: a.MTU}
+}
+
+// DHCPServer hands out one address.
+type DHCPServer struct {
+	Address netip.Addr // its own
+	Guest   netip.Addr
+	Lease   Lease
+	MTU     int // 0 is not mentioned
+}
+
+// Reply returns nil for a message that needs no reply.
+func (s DHCPServer) Reply(request *dhcpv4.DHCPv4) *dhcpv4.DHCPv4 {
+	if request.OpCode != dhcpv4.OpcodeBootRequest {
+		return nil
+	}
+	reply, err := dhcpv4.NewReplyFromRequest(request, dhcpv4.WithOption(dhcpv4.OptServerIdentifier(s.Address.AsSlice())))
 	if err != nil {
 		return nil
 	}
@@ -65,7 +85,7 @@ func (a Attachment) dhcpReply(request *dhcpv4.DHCPv4) *dhcpv4.DHCPv4 {
 		kind = dhcpv4.MessageTypeOffer
 	case dhcpv4.MessageTypeRequest:
 		// An image remembers the lease of the VM that it was made from; a refusal ends that at once.
-		if toAddr(request.RequestedIPAddress()) != a.IP && toAddr(request.ClientIPAddr) != a.IP {
+		if toAddr(request.RequestedIPAddress()) != s.Guest && toAddr(request.ClientIPAddr) != s.Guest {
 			reply.UpdateOption(dhcpv4.OptMessageType(dhcpv4.MessageTypeNak))
 			return reply
 		}
@@ -77,18 +97,26 @@ func (a Attachment) dhcpReply(request *dhcpv4.DHCPv4) *dhcpv4.DHCPv4 {
 	}
 	reply.UpdateOption(dhcpv4.OptMessageType(kind))
 	if request.MessageType() != dhcpv4.MessageTypeInform {
-		reply.YourIPAddr = a.IP.AsSlice()
+		reply.YourIPAddr = s.Guest.AsSlice()
 		reply.UpdateOption(dhcpv4.OptIPAddressLeaseTime(leaseTime))
 		reply.UpdateOption(dhcpv4.OptRenewTimeValue(renewalTime))
 	}
-	a.describeNetwork(reply)
+	s.describeNetwork(reply)
 	return reply
 }
 
-func (a Attachment) describeNetwork(reply *dhcpv4.DHCPv4) {
-	reply.UpdateOption(dhcpv4.OptSubnetMask(net.CIDRMask(a.Lease.Bits, 32)))
-	routes := []*dhcpv4.Route{{Dest: toIPNet(netip.PrefixFrom(serviceAddress(), 32)), Router: net.IPv4zero}}
-	for _, route := range a.Lease.Routes {
+// Recipient returns the address to send a reply to. Only a guest that already uses its address gets it by unicast.
+func (s DHCPServer) Recipient(reply *dhcpv4.DHCPv4) netip.AddrPort {
+	if toAddr(reply.ClientIPAddr) == s.Guest && reply.MessageType() == dhcpv4.MessageTypeAck {
+		return netip.AddrPortFrom(s.Guest, dhcpv4.ClientPort)
+	}
+	return netip.AddrPortFrom(toAddr(net.IPv4bcast), dhcpv4.ClientPort)
+}
+
+func (s DHCPServer) describeNetwork(reply *dhcpv4.DHCPv4) {
+	reply.UpdateOption(dhcpv4.OptSubnetMask(net.CIDRMask(s.Lease.Bits, 32)))
+	var routes []*dhcpv4.Route
+	for _, route := range s.Lease.Routes {
 		router := net.IPv4zero
 		if route.Via.IsValid() {
 			router = route.Via.AsSlice()
@@ -98,22 +126,24 @@ func (a Attachment) describeNetwork(reply *dhcpv4.DHCPv4) {
 			reply.UpdateOption(dhcpv4.OptRouter(router))
 		}
 	}
-	reply.UpdateOption(dhcpv4.OptClasslessStaticRoute(routes...))
+	if len(routes) > 1 || !reply.Options.Has(dhcpv4.OptionRouter) { // the router alone needs no more than its own option
+		reply.UpdateOption(dhcpv4.OptClasslessStaticRoute(routes...))
+	}
 	var servers []net.IP
-	for _, server := range a.Lease.DNS {
+	for _, server := range s.Lease.DNS {
 		servers = append(servers, server.AsSlice())
 	}
 	if len(servers) > 0 {
 		reply.UpdateOption(dhcpv4.OptDNS(servers...))
 	}
-	if a.Lease.Domain != "" {
-		reply.UpdateOption(dhcpv4.OptDomainName(a.Lease.Domain))
+	if s.Lease.Domain != "" {
+		reply.UpdateOption(dhcpv4.OptDomainName(s.Lease.Domain))
 	}
-	if len(a.Lease.Search) > 0 {
-		reply.UpdateOption(dhcpv4.OptDomainSearch(&rfc1035label.Labels{Labels: a.Lease.Search}))
+	if len(s.Lease.Search) > 0 {
+		reply.UpdateOption(dhcpv4.OptDomainSearch(&rfc1035label.Labels{Labels: s.Lease.Search}))
 	}
-	if a.MTU != 0 {
-		reply.UpdateOption(dhcpv4.OptGeneric(dhcpv4.OptionInterfaceMTU, binary.BigEndian.AppendUint16(nil, uint16(a.MTU))))
+	if s.MTU != 0 {
+		reply.UpdateOption(dhcpv4.OptGeneric(dhcpv4.OptionInterfaceMTU, binary.BigEndian.AppendUint16(nil, uint16(s.MTU))))
 	}
 }
 

@@ -73,17 +73,24 @@ func usableServers(servers []string) []netip.Addr {
 // hostNameServers returns the host's DNS servers, for a network that names none.
 // Behind systemd's stub on loopback, which a guest cannot reach, the second file has the real servers.
 func hostNameServers() []netip.Addr {
-	for _, path := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {
-		text, _ := os.ReadFile(path) // a missing file names no server
-		var servers []string
-		for line := range strings.Lines(string(text)) {
-			if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
-				servers = append(servers, words[1])
-			}
-		}
-		if usable := usableServers(servers); len(usable) > 0 {
+	for _, path := range []string{ResolvConf, "/run/systemd/resolve/resolv.conf"} {
+		if usable := usableServers(NameServers(path)); len(usable) > 0 {
 			return usable
 		}
 	}
 	return nil
+}
+
+// ResolvConf is the file that names the host's DNS servers.
+const ResolvConf = "/etc/resolv.conf"
+
+// NameServers returns the addresses in a resolv.conf file, as they are written there.
+func NameServers(path string) (servers []string) {
+	text, _ := os.ReadFile(path) // a missing file names no server
+	for line := range strings.Lines(string(text)) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "nameserver" {
+			servers = append(servers, words[1])
+		}
+	}
+	return servers
 }

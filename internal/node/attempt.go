@@ -206,6 +206,9 @@ func (w *worker) awaitCommand(ctx context.Context) *job.Outcome {
 	if err != nil {
 		return job.Lost("the process that followed the command was ended, as when the host goes down")
 	}
+	if result.Code != 0 && w.active.Err() == nil {
+		w.engine.ReportRefusals(w.podContext(ctx), v.VM)
+	}
 	return result
 }
 

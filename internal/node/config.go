@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/host"
@@ -39,6 +40,7 @@ type flags struct {
 	reserveCPU, reserveMemory              string
 	labels                                 map[string]string
 	networks, warmSources, plainHTTP       []string
+	egress, allow, deny                    []string
 	cniConfDir, cniBinDir                  string
 	accel, openCore, sshUser, sshKeyFile   string
 	waitTimeout                            string
@@ -56,6 +58,9 @@ func (f *flags) add(set *pflag.FlagSet) {
 	set.StringToStringVar(&f.labels, "label", nil, "give the node the label `KEY=VALUE`; repeatable")
 	set.StringSliceVar(&f.networks, "network", []string{userNetwork, offlineNetwork},
 		"offer pods the `NETWORK` user, offline, cni, cni:NAME or bridge:DEVICE; repeatable, and the first is the default")
+	set.StringArrayVar(&f.egress, "egress", nil, "on the network user, offer pods at most `open|public|none`; a pod can only narrow it")
+	set.StringArrayVar(&f.allow, "allow", nil, "on the network user, also offer pods `RULE`; alone, it offers nothing else; repeatable")
+	set.StringArrayVar(&f.deny, "deny", nil, "on the network user, refuse `RULE` to every pod; repeatable")
 	set.StringVar(&f.cniConfDir, "cni-conf-dir", "", "the `DIR` of CNI networks (default /etc/cni/net.d)")
 	set.StringVar(&f.cniBinDir, "cni-bin-dir", "", "the `DIR` of CNI plugins (default /opt/cni/bin, then Debian's)")
 	set.StringSliceVar(&f.warmSources, "warm-source", nil, "let any pod be a warm clone of the suspended `VM`; repeatable")
@@ -81,6 +86,7 @@ type config struct {
 	capacity, allocatable     corev1.ResourceList
 	labels                    map[string]string
 	networks                  []offeredNetwork
+	egress                    *egress.Policy // nil if the operator gave none
 	warmSources, plainHTTP    []string
 	settings                  spec.Change   // of every VM that is made from an image
 	waitTimeout               time.Duration // for a guest to answer SSH
@@ -95,7 +101,7 @@ func (f *flags) config(ctx context.Context) (*config, error) {
 		return nil, fault.Invalid.Errorf("name the cluster with --kubeconfig")
 	}
 	parseVMSettings := func(c *config) error { return f.parseVMSettings(ctx, c) }
-	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, parseVMSettings, f.parseTimeout, f.findPrograms} {
+	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, f.parseEgress, parseVMSettings, f.parseTimeout, f.findPrograms} {
 		if err := step(c); err != nil {
 			return nil, err
 		}

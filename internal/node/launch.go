@@ -73,6 +73,7 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 	}
 	request := provision.Request{Name: vmName(pod), Keeper: w.keeper(w.uid)}
 	memoryMiB := cmp.Or(asked.memoryMiB, spec.Memory.Default)
+	inherited := spec.Default().Policy()
 	if asked.warm != "" {
 		source, err := w.engine.Inspect(ctx, asked.warm)
 		if err != nil {
@@ -83,6 +84,13 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 		}
 		request.Clone = &provision.Origin{VM: asked.warm, Warm: true}
 		memoryMiB = source.MemoryMiB()
+		if inherited, err = source.Policy(); err != nil {
+			return err
+		}
+	}
+	var policy spec.Change
+	if err := w.setPolicy(&policy, asked, inherited); err != nil {
+		return err
 	}
 	if err := w.reserve(memoryMiB); err != nil {
 		return err
@@ -96,6 +104,7 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 			return err
 		}
 	}
+	request.Settings = policy.Or(request.Settings)
 	spec.SetNetwork(&request.Settings, asked.network.config)
 	spec.Offline.Set(&request.Settings, asked.network.offline)
 	var start spec.Start

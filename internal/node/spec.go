@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm/spec"
@@ -22,6 +23,9 @@ const (
 	diskKey    = keyPrefix + "disk-size"
 	networkKey = keyPrefix + "network"
 	warmKey    = keyPrefix + "warm-source"
+	egressKey  = keyPrefix + "egress"
+	allowKey   = keyPrefix + "allow"
+	denyKey    = keyPrefix + "deny"
 )
 
 // unsupportedError is about a field whose value this node will never accept. The pod fails.
@@ -44,6 +48,9 @@ type vmRequest struct {
 	memoryMiB int64
 	diskSize  int64
 	network   offeredNetwork
+
+	egress           egress.Policy // as asked for; see setPolicy
+	egressAnnotation string        // one of those that asked for it, or ""
 }
 
 // requestOf reads a pod, or refuses it. It looks at nothing on the host.
@@ -102,6 +109,8 @@ func (c *config) applyAnnotation(r *vmRequest, key, value string) (err error) {
 			}
 		}
 		return fmt.Errorf("this node does not offer the network %.80q; its --network has %s", value, strings.Join(names, ", "))
+	case egressKey, allowKey, denyKey:
+		err = r.applyEgressAnnotation(key, value)
 	case warmKey:
 		r.warm = value
 		if !slices.Contains(c.warmSources, value) {
@@ -109,7 +118,7 @@ func (c *config) applyAnnotation(r *vmRequest, key, value string) (err error) {
 		}
 	default:
 		if strings.HasPrefix(key, keyPrefix) {
-			return fmt.Errorf("there is no such annotation; there are %s, %s and %s", diskKey, networkKey, warmKey)
+			return fmt.Errorf("there is no such annotation; there are %s, %s, %s, %s, %s and %s", diskKey, networkKey, egressKey, allowKey, denyKey, warmKey)
 		}
 	}
 	return err

@@ -65,6 +65,8 @@ func TestARefusalNamesItsField(t *testing.T) {
 		{field: "[cocoon-macos/network]", annotations: "cocoon-macos/network: cni"},
 		{field: "[cocoon-macos/warm-source]", annotations: "cocoon-macos/warm-source: other"},
 		{field: "[cocoon-macos/warm-source]", annotations: "cocoon-macos/warm-source: ''"},
+		{field: "[cocoon-macos/egress]", annotations: "cocoon-macos/egress: some"},
+		{field: "[cocoon-macos/deny]", annotations: "cocoon-macos/deny: 'a.test, *'"},
 		{field: "[cocoon-macos/opencore]", annotations: "cocoon-macos/opencore: /loader"},
 	} {
 		_, err := offering().requestOf(podOf(t, test.annotations, test.spec, test.container))

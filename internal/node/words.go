@@ -26,6 +26,9 @@ var podFields = map[vocab.Field]string{
 	spec.Storage.Name: annotationField(diskKey),
 	spec.Net.Name:     annotationField(networkKey),
 	spec.Offline.Name: annotationField(networkKey),
+	spec.Egress.Name:  annotationField(egressKey),
+	spec.Allow.Name:   annotationField(allowKey),
+	spec.Deny.Name:    annotationField(denyKey),
 }
 
 // podWords spell a message for a pod's author: with the pod's field where

@@ -116,16 +116,21 @@ func (s Spec) drives() (args []string) {
 	return args
 }
 
+func (s Spec) netdevs() []string {
+	if s.NIC.Tap {
+		return []string{"-netdev", fmt.Sprintf("tap,id=%s,fd=%d", netdevID, LinkFD)}
+	}
+	// QEMU listens, so that a new network process can take the place of one that has died.
+	args := []string{"-netdev", fmt.Sprintf("stream,id=%s,server=on,addr.type=fd,addr.str=%d", netdevID, LinkFD)}
+	if s.Incoming {
+		args = append(args, "-netdev", "user,restrict=on,id="+spareSlirpID)
+	}
+	return args
+}
+
 // devices pins the PCI slots: macOS ties its network settings to the NIC's path.
 func (s Spec) devices() []string {
-	netdev := "user,id=" + netdevID
-	switch {
-	case s.NIC.Tap:
-		netdev = fmt.Sprintf("tap,id=%s,fd=%d", netdevID, TapFD)
-	case s.NIC.Offline:
-		netdev += ",restrict=on"
-	}
-	args := []string{"-vga", "none", "-netdev", netdev}
+	args := append([]string{"-vga", "none"}, s.netdevs()...)
 	devices := []device{
 		{Driver: "qemu-xhci", ID: "xhci", Addr: "0x1"},
 		{Driver: "usb-kbd", Bus: "xhci.0"},

@@ -42,7 +42,6 @@ func TestArgsAreTheKnownGoodHardware(t *testing.T) {
 			s.VNCAuth = true
 		},
 		"warm": func(s *Spec) {
-			s.NIC.Offline = true
 			s.TSCFrequency = 2_400_000_000
 			s.Incoming = true
 			s.Memory.File = "layers/a,b.ram"

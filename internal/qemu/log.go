@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// IsNoise reports whether a line of QEMU's output is one of the dozens of warnings,
-// printed at every start, about CPU features that the emulator lacks.
+// IsNoise reports whether a line of QEMU's output is a warning that is expected: about
+// the dozens of CPU features that the emulator lacks, or about the spare slirp.
 func IsNoise(line string) bool {
-	return strings.Contains(line, "TCG doesn't support requested feature")
+	return strings.Contains(line, "TCG doesn't support requested feature") || strings.Contains(line, "netdev "+spareSlirpID+" has no peer")
 }
 
 // LastError returns the end of QEMU's log at path, as one line.

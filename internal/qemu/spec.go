@@ -17,7 +17,7 @@ const (
 	CommandSocketFD            // another, for commands' QMP
 	VNCPasswordFD              // a file that holds the password
 	SMCConfigFD                // a file that holds SMCConfig
-	TapFD
+	LinkFD                     // the TAP, or a Unix socket on which to listen for the user network
 )
 
 // SATA ports. The others are for data disks and install media.
@@ -77,10 +77,9 @@ type Disk struct {
 
 // NIC is the network card.
 type NIC struct {
-	MAC     string
-	Tap     bool // use TapFD rather than user-mode networking
-	Offline bool
-	MTU     int
+	MAC string
+	Tap bool // LinkFD is a TAP
+	MTU int
 }
 
 // SMCConfig returns the -readconfig text that gives the SMC its key, which has no

@@ -64,24 +64,29 @@ func (d Dir) Machine(name string) Machine { return Machine(filepath.Join(d.Machi
 // MachineFile is a file in a VM's folder.
 type MachineFile string
 
-// The files of a VM. A clone copies Secrets, and gets its own of everything else.
+// The files of a VM. A clone copies Secrets, a warm one ResolvedNames too, and each gets its own of everything else.
 const (
-	Record        MachineFile = "record.json"
-	Secrets       MachineFile = "secrets"
-	HostKey       MachineFile = "known_hosts"
-	LoginKey      MachineFile = "ssh_key"          // the key in Secrets, written out for OpenSSH
-	Certificate   MachineFile = "ssh_key-cert.pub" // that key's certificate, by the name at which OpenSSH looks
-	Run           MachineFile = "run.json"
-	FailedStart   MachineFile = "failed-start.json"
-	Unsynced      MachineFile = "unsynced.json"
-	Paused        MachineFile = "paused" // empty, so that it can be made on a full disk
-	BootDisk      MachineFile = "boot.img"
-	QEMULog       MachineFile = "qemu.log"
-	SerialLog     MachineFile = "serial.log"
-	EventLog      MachineFile = "events.log"
-	CommandSocket MachineFile = "qmp.sock"
-	EventSocket   MachineFile = "events.sock"
-	VNCSocket     MachineFile = "vnc.sock"
+	Record           MachineFile = "record.json"
+	Secrets          MachineFile = "secrets"
+	HostKey          MachineFile = "known_hosts"
+	LoginKey         MachineFile = "ssh_key"          // the key in Secrets, written out for OpenSSH
+	Certificate      MachineFile = "ssh_key-cert.pub" // that key's certificate, by the name at which OpenSSH looks
+	Run              MachineFile = "run.json"
+	FailedStart      MachineFile = "failed-start.json"
+	Unsynced         MachineFile = "unsynced.json"
+	Paused           MachineFile = "paused" // empty, so that it can be made on a full disk
+	BootDisk         MachineFile = "boot.img"
+	QEMULog          MachineFile = "qemu.log"
+	SerialLog        MachineFile = "serial.log"
+	EventLog         MachineFile = "events.log"
+	NetworkLog       MachineFile = "net.log"
+	ResolvedNames    MachineFile = "resolved" // what the guest has looked up
+	CommandSocket    MachineFile = "qmp.sock"
+	EventSocket      MachineFile = "events.sock"
+	VNCSocket        MachineFile = "vnc.sock"
+	LinkSocket       MachineFile = "link.sock" // QEMU's end of the user network
+	NetworkSocket    MachineFile = "net.sock"
+	SupervisorSocket MachineFile = "supervisor.sock"
 )
 
 // Path returns the absolute path of one of the VM's files.
@@ -89,7 +94,7 @@ func (m Machine) Path(file MachineFile) string { return filepath.Join(string(m),
 
 // Logs returns the paths of the VM's logs. Each is capped, and begins anew at each start.
 func (m Machine) Logs() []string {
-	return []string{m.Path(QEMULog), m.Path(SerialLog), m.Path(EventLog)}
+	return []string{m.Path(QEMULog), m.Path(SerialLog), m.Path(EventLog), m.Path(NetworkLog)}
 }
 
 // MachineLock names the lock that every change to a VM holds.

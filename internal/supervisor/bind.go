@@ -6,10 +6,10 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"syscall"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/network"
 )
 
 // Sockets are a VM's bound host ports: the guest's, then VNC's.
@@ -29,18 +29,13 @@ func (r *Run) Bind() (sockets Sockets, err error) {
 			sockets.Close()
 		}
 	}()
-	// The ports may be shared with a record, which must keep its zeros.
-	r.Publish = slices.Clone(r.Publish)
-	if r.SSH != nil {
-		r.SSH = new(*r.SSH)
-	}
-	for _, port := range r.ports() {
-		file, bound, err := bind(netip.AddrPortFrom(port.Addr, port.Host), port.UDP)
+	r.Ports = r.clone()
+	for _, port := range r.all() {
+		file, err := bindPort(port)
 		if err != nil {
-			return sockets, bindError(fmt.Sprintf("host port %d", port.Host), port.Addr, err)
+			return sockets, err
 		}
 		sockets = append(sockets, file)
-		port.Host = bound
 	}
 	if r.VNC.IsValid() {
 		file, _, err := bind(r.VNC, false)
@@ -50,6 +45,16 @@ func (r *Run) Bind() (sockets Sockets, err error) {
 		sockets = append(sockets, file)
 	}
 	return sockets, nil
+}
+
+// bindPort takes a host port, and fills in its number if the kernel picks that.
+func bindPort(port *network.Port) (*os.File, error) {
+	file, bound, err := bind(netip.AddrPortFrom(port.Addr, port.Host), port.UDP)
+	if err != nil {
+		return nil, bindError(fmt.Sprintf("host port %d", port.Host), port.Addr, err)
+	}
+	port.Host = bound
+	return file, nil
 }
 
 func bind(at netip.AddrPort, udp bool) (*os.File, uint16, error) {

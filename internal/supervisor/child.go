@@ -22,6 +22,7 @@ type Child struct {
 	VNCPassword   string
 	SMCKey        string
 	Net           network.Attachment
+	UserNetwork   bool // QEMU listens for the network process. A server of the first release asks for slirp instead.
 	DieWithParent bool `json:"Tied"` // it dies with this process
 }
 
@@ -83,27 +84,36 @@ func (c Child) spawn() (*QEMU, error) {
 	if c.DieWithParent {
 		process.DieWithParent(q.cmd)
 	}
+	q.ID, err = startConfined(q.cmd, c.Dir, c.Net, func(error) { close(q.exited) })
+	if err != nil {
+		return nil, fmt.Errorf("cannot run QEMU: %w", err)
+	}
+	return q, nil
+}
+
+// startConfined starts cmd in dir and in the VM's namespace, with no capabilities. It calls exited with the result of waiting for it.
+func startConfined(cmd *exec.Cmd, dir string, net network.Attachment, exited func(error)) (id process.ID, err error) {
 	started := make(chan error)
 	onDisposableThread(func() {
-		defer close(q.exited)
-		err := confineThread(c.Dir, c.Net)
+		err := confineThread(dir, net)
 		if err == nil {
-			err = q.cmd.Start()
+			err = cmd.Start()
 		}
 		if err != nil {
-			started <- fmt.Errorf("cannot run QEMU: %w", err)
+			started <- err
 			return
 		}
-		q.ID, _ = process.Identify(q.cmd.Process.Pid) // it is there until waited for
+		id, _ = process.Identify(cmd.Process.Pid) // it is there until waited for
 		started <- nil
-		_ = q.cmd.Wait()
+		exited(cmd.Wait())
 	})
-	return q, <-started
+	err = <-started
+	return id, err
 }
 
 // files returns QEMU's descriptors from 3 up, with nil where it needs none.
 func (c Child) files() ([]*os.File, error) {
-	files := make([]*os.File, qemu.TapFD-2)
+	files := make([]*os.File, qemu.LinkFD-2)
 	var err error
 	open := func(fd int, wanted bool, openFile func() (*os.File, error)) {
 		if wanted && err == nil {
@@ -114,6 +124,7 @@ func (c Child) files() ([]*os.File, error) {
 	open(qemu.CommandSocketFD, true, func() (*os.File, error) { return state.ListenSocket(c.Folder.Path(state.CommandSocket)) })
 	open(qemu.VNCPasswordFD, c.VNCPassword != "", func() (*os.File, error) { return secretFile(c.VNCPassword) })
 	open(qemu.SMCConfigFD, c.SMCKey != "", func() (*os.File, error) { return secretFile(qemu.SMCConfig(c.SMCKey)) })
-	open(qemu.TapFD, c.Net.Tap != "", c.Net.Open)
+	open(qemu.LinkFD, c.Net.Tap != "", c.Net.Open)
+	open(qemu.LinkFD, c.UserNetwork, func() (*os.File, error) { return state.ListenSocket(c.Folder.Path(state.LinkSocket)) })
 	return files, err
 }

@@ -11,7 +11,10 @@ import (
 
 // Leftovers lists the files in a VM's folder that are of use only while QEMU runs.
 func Leftovers(folder state.Machine) (paths []string) {
-	for _, file := range []state.MachineFile{state.BootDisk, state.Paused, state.CommandSocket, state.EventSocket, state.VNCSocket} {
+	for _, file := range []state.MachineFile{
+		state.BootDisk, state.Paused,
+		state.CommandSocket, state.EventSocket, state.VNCSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket,
+	} {
 		if _, err := os.Lstat(folder.Path(file)); err == nil {
 			paths = append(paths, folder.Path(file))
 		}

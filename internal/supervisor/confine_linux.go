@@ -31,7 +31,7 @@ func onDisposableThread(work func()) {
 	<-locked
 }
 
-// confineThread leaves the calling thread as QEMU should inherit it: in dir, in the
+// confineThread leaves the calling thread as a child should inherit it: in dir, in the
 // VM's namespace, with no capability and no way to gain one, even as root.
 func confineThread(dir string, net network.Attachment) error {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil && !errors.Is(err, unix.EPERM) {

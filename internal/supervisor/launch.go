@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
 )
 
 // The hidden commands of the cocoon-macos binary that this package runs.
@@ -27,6 +29,9 @@ const (
 	firstSocketFD
 )
 
+// launchTimeout leaves QEMU time to take a large guest's huge pages.
+const launchTimeout = 30 * time.Minute
+
 // Plan tells a supervisor what to do. It travels by pipe, since it holds secrets.
 type Plan struct {
 	Executable string // the cocoon-macos binary
@@ -37,11 +42,25 @@ type Plan struct {
 	StayPaused bool  `json:"Held"` // the launching command loads saved RAM, and lets the guest run
 }
 
-// report is the supervisor's answer to Launch. Error is plain text, so a failure of the supervisor
+// report is the supervisor's answer to Launch or Change. Error is plain text, so a failure of the supervisor
 // must not mention a setting or a verb.
 type report struct {
 	Error string
 	Kind  fault.Kind
+}
+
+func reportOf(failure error) report {
+	if failure == nil {
+		return report{}
+	}
+	return report{failure.Error(), fault.KindOf(failure)}
+}
+
+func (r report) failure() error {
+	if r.Error == "" {
+		return nil
+	}
+	return r.Kind.Errorf("%s", r.Error)
 }
 
 // Launch starts a supervisor and waits until QEMU runs. The supervisor shares the
@@ -71,8 +90,13 @@ func Launch(ctx context.Context, plan Plan, folder state.Machine, lock *state.Lo
 	if err != nil {
 		return fmt.Errorf("cannot start the supervisor: %w", err)
 	}
-	if err := awaitReport(ctx, reports, folder); err != nil {
-		// A QEMU that it started is in its process group.
+	id, _ := process.Identify(cmd.Process.Pid) // it is there until waited for
+	watched, stopWatching := wait.Watch(ctx, launchTimeout, func() wait.Obstacle {
+		return wait.Obstacle{What: fmt.Sprintf("the supervisor (pid %d) to start QEMU", id.PID), Stopped: id.Stopped()}
+	})
+	defer stopWatching()
+	if err := awaitReport(watched, reports, folder); err != nil {
+		// A QEMU and a network that it started are in its process group.
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
 		return err
@@ -89,8 +113,6 @@ func awaitReport(ctx context.Context, reports *os.File, folder state.Machine) er
 		return context.Cause(ctx)
 	case err != nil:
 		return fmt.Errorf("the supervisor ended before QEMU ran; see %s", folder.Path(state.EventLog))
-	case r.Error != "":
-		return r.Kind.Errorf("%s", r.Error)
 	}
-	return nil
+	return r.failure()
 }

@@ -12,35 +12,41 @@ import (
 	"time"
 
 	"cocoon-macos/internal/event"
-	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/usernet"
 	"cocoon-macos/internal/vocab"
 )
 
 type supervisor struct {
-	plan    Plan
-	dir     state.Dir
-	folder  state.Machine
-	qemu    *QEMU
-	watcher *network.Watcher
-	tasks   sync.WaitGroup
+	plan         Plan
+	readSettings ReadSettings
+	dir          state.Dir
+	folder       state.Machine
+	qemu         *QEMU
+	watcher      *network.Watcher
+	tasks        sync.WaitGroup
 
-	mu  sync.Mutex
-	run Run
+	ports []openPort // in the order of run.Ports
+
+	mu            sync.Mutex
+	run           Run
+	rules         usernet.Rules
+	network       networkProcess
+	networkSocket *os.File // nil until this supervisor has started a network process
 }
 
 // Main is the supervisor process that Launch starts. It returns when QEMU has
 // ended, or with QEMU still running when ctx does.
-func Main(ctx context.Context, dir state.Dir) error {
+func Main(ctx context.Context, dir state.Dir, readSettings ReadSettings) error {
 	var plan Plan
 	if err := json.NewDecoder(os.Stdin).Decode(&plan); err != nil {
 		return vocab.Errorf("this command is run by %s, which sends it a plan: %w", vocab.Start, err)
 	}
-	sockets := make(Sockets, len(plan.Run.ports()))
+	sockets := make(Sockets, len(plan.Run.all()))
 	if plan.Run.VNC.IsValid() {
 		sockets = append(sockets, nil)
 	}
@@ -51,13 +57,16 @@ func Main(ctx context.Context, dir state.Dir) error {
 	syscall.Umask(0o077)
 	ctx = event.With(ctx, event.Log) // no caller is listening, so warnings go to the log
 
-	s := &supervisor{plan: plan, dir: dir, folder: dir.Machine(plan.Name), run: plan.Run}
+	s := &supervisor{plan: plan, readSettings: readSettings, dir: dir, folder: dir.Machine(plan.Name), run: plan.Run}
 	serving, stopServing := context.WithCancel(ctx)
 	defer stopServing()
 	err := s.start(serving, sockets)
 	s.report(err)
 	if err != nil {
 		return err
+	}
+	if s.hasUserNetwork() {
+		s.tasks.Go(func() { s.keepNetwork(serving) })
 	}
 	if s.watcher != nil {
 		s.tasks.Go(func() { s.watchNetwork(serving) })
@@ -109,29 +118,57 @@ func (s *supervisor) start(ctx context.Context, sockets Sockets) (err error) {
 	}
 	if err != nil {
 		s.qemu.Kill()
+		_ = s.network.id.WaitOrKill(ctx, 0)
 	}
 	return err
 }
 
-// serve writes the run file, and then relays the ports.
+// hasUserNetwork reports whether QEMU's link leads to a network process.
+func (s *supervisor) hasUserNetwork() bool {
+	return s.plan.Child.UserNetwork || s.plan.Run.HasNetworkProcess()
+}
+
+// connectNetwork starts the network process, or adopts the one that outlived the last supervisor.
+func (s *supervisor) connectNetwork(ctx context.Context) error {
+	settings, err := s.readSettings(s.qemu.ID)
+	if err != nil {
+		return err
+	}
+	if s.run.Network.Alive() {
+		s.network = networkProcess{id: s.run.Network}
+		return s.enforce(ctx, settings.Rules)
+	}
+	s.rules = settings.Rules
+	return s.startNetwork(ctx)
+}
+
+// serve connects the network, writes the run file, and then relays the ports.
 func (s *supervisor) serve(ctx context.Context, sockets Sockets) error {
+	if s.hasUserNetwork() {
+		if err := s.connectNetwork(ctx); err != nil {
+			return err
+		}
+	}
 	if err := s.run.Write(s.dir, s.folder); err != nil {
 		return err
 	}
-	return s.servePorts(ctx, sockets)
+	if err := s.servePorts(ctx, sockets); err != nil {
+		return err
+	}
+	if !s.hasUserNetwork() {
+		return nil
+	}
+	return s.listenForChanges(ctx)
 }
 
 // report answers the launching command, if it is still there, and gives up its lock.
 func (s *supervisor) report(failure error) {
-	var r report
-	if failure != nil {
-		r = report{failure.Error(), fault.KindOf(failure)}
-	} else {
+	if failure == nil {
 		slog.Info(fmt.Sprintf("QEMU runs as pid %d (%s)", s.run.QEMU.PID, s.run.Boot.Accel))
 	}
 	_ = syscall.Close(lockFD)
 	pipe := os.NewFile(reportFD, "report")
-	_ = json.NewEncoder(pipe).Encode(r)
+	_ = json.NewEncoder(pipe).Encode(reportOf(failure))
 	_ = pipe.Close()
 }
 
@@ -162,6 +199,7 @@ func (s *supervisor) watchNetwork(ctx context.Context) {
 
 func (s *supervisor) recordExit(ctx context.Context, ended Run) {
 	slog.Info("the VM ended: " + ended.LastExit.String())
+	_ = s.network.id.WaitOrKill(ctx, 0)
 	CleanUp(ctx, s.folder, s.run.Net)
 	// The next command waits for this process to exit, so that it cannot overwrite that command's run file.
 	ended.Supervisor = s.run.Supervisor

@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
-	"cocoon-macos/internal/qemu"
+	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/usernet"
 )
 
 // maxRelayed is how many connections one port relays at once. Others wait their turn.
@@ -18,21 +20,12 @@ const maxRelayed = 1024
 
 // servePorts relays each of the run's host ports until ctx ends.
 func (s *supervisor) servePorts(ctx context.Context, sockets Sockets) error {
-	for i, port := range s.run.ports() {
-		if port.UDP {
-			if err := s.serveUDP(ctx, sockets[i], port.Guest); err != nil {
-				return err
-			}
-			continue
-		}
-		listener, err := net.FileListener(sockets[i])
+	for i, port := range s.run.all() {
+		open, err := s.relayPort(ctx, *port, sockets[i])
 		if err != nil {
 			return err
 		}
-		dial := func(ctx context.Context) (net.Conn, error) {
-			return s.qemu.Monitor.DialGuest(ctx, qemu.ForSupervisor, port.Guest)
-		}
-		s.tasks.Go(func() { relayTCP(ctx, listener, dial) })
+		s.ports = append(s.ports, open)
 	}
 	if !s.run.VNC.IsValid() {
 		return nil
@@ -48,9 +41,9 @@ func (s *supervisor) servePorts(ctx context.Context, sockets Sockets) error {
 	return nil
 }
 
-func relayTCP(ctx context.Context, listener net.Listener, dial func(context.Context) (net.Conn, error)) {
+func (s *supervisor) relayTCP(ctx context.Context, listener net.Listener, guestPort uint16) {
 	acceptAll(ctx, listener, maxRelayed, func(client net.Conn) {
-		guest, err := dial(ctx)
+		guest, err := s.dialFor(ctx, client, guestPort)
 		if err != nil {
 			slog.Debug("cannot relay a connection: " + err.Error())
 			return
@@ -58,6 +51,42 @@ func relayTCP(ctx context.Context, listener net.Listener, dial func(context.Cont
 		defer context.AfterFunc(ctx, func() { _ = guest.Close() })()
 		splice(client, guest)
 	})
+}
+
+// dialFor connects to the guest for a client, who may have to wait for its boot. An SSH client that has hung up
+// by then is dropped: such connections would crowd sshd, and OpenSSH 9.8 and later blocks their source address.
+// On other ports a client may end its half early, and still want the answer.
+func (s *supervisor) dialFor(ctx context.Context, client net.Conn, guestPort uint16) (net.Conn, error) {
+	if !s.hasUserNetwork() {
+		return s.qemu.Monitor.DialSlirp(ctx, guestPort)
+	}
+	if guestPort == network.SSHPort {
+		var stopWatching func()
+		ctx, stopWatching = untilHangUp(ctx, client)
+		defer stopWatching()
+	}
+	return usernet.Client{Folder: s.folder}.DialTCP(ctx, guestPort)
+}
+
+// untilHangUp returns a context that ends when the client stops sending. It reads none of the client's data.
+func untilHangUp(ctx context.Context, client net.Conn) (watched context.Context, stopWatching func()) {
+	watched, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		socket, ok := client.(syscall.Conn)
+		if !ok {
+			return
+		}
+		if raw, err := socket.SyscallConn(); err == nil && raw.Read(hungUp) == nil {
+			cancel()
+		}
+	})
+	return watched, func() {
+		_ = client.SetReadDeadline(time.Now())
+		watching.Wait()
+		_ = client.SetReadDeadline(time.Time{})
+		cancel()
+	}
 }
 
 // acceptAll serves up to limit connections at once, and closes each after serve.

@@ -1,5 +1,5 @@
-// Package supervisor is the small process beside each running VM. It starts QEMU,
-// relays the VM's host ports, answers DHCP, and records why the VM ended. QEMU does
+// Package supervisor is the small process beside each running VM. It starts QEMU and
+// the user network, relays the VM's host ports, answers DHCP, and records why the VM ended. QEMU does
 // not depend on it.
 package supervisor
 
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"slices"
 	"time"
 
 	"cocoon-macos/internal/network"
@@ -24,15 +25,15 @@ type Run struct {
 	Version    int        `json:"version"`
 	QEMU       process.ID `json:"qemu,omitzero"`
 	Supervisor process.ID `json:"supervisor,omitzero"`
+	Network    process.ID `json:"network,omitzero"` // in user mode; see HasSlirp
 	Started    time.Time  `json:"started,omitzero"`
 	Boot       Boot       `json:"boot,omitzero"`
 	IOUring    bool       `json:"io_uring,omitempty"` // this QEMU's disks use it
 
-	Net     network.Attachment `json:"net,omitzero"`
-	SSH     *network.Port      `json:"ssh,omitempty"`
-	Publish []network.Port     `json:"publish,omitempty"`
-	VNC     netip.AddrPort     `json:"vnc,omitzero"`
-	IP      netip.Addr         `json:"ip,omitzero"` // the address that the guest was seen to use
+	Net network.Attachment `json:"net,omitzero"`
+	Ports
+	VNC netip.AddrPort `json:"vnc,omitzero"`
+	IP  netip.Addr     `json:"ip,omitzero"` // the address that the guest was seen to use
 
 	LastExit *Exit `json:"last_exit,omitempty"` // of this run once it has ended, else of the one before
 }
@@ -97,14 +98,35 @@ func Ended(reason Reason, detail string) Run {
 	return Run{LastExit: &Exit{Reason: reason, At: time.Now().UTC(), Detail: detail}}
 }
 
-// ports lists the guest's relayed ports, in the order of their sockets.
-func (r *Run) ports() []*network.Port {
-	var ports []*network.Port
-	if r.SSH != nil {
-		ports = append(ports, r.SSH)
+// HasSlirp reports whether the first release started this run in user mode. Its network is inside QEMU, and has no rules.
+func (r Run) HasSlirp() bool { return r.Net.Tap == "" && !r.HasNetworkProcess() }
+
+// HasNetworkProcess reports whether the run's network is a process of ours. That process may have died.
+func (r Run) HasNetworkProcess() bool { return r.Network.PID != 0 }
+
+// Ports are the host ports that lead to a user-mode guest.
+type Ports struct {
+	SSH     *network.Port  `json:"ssh,omitempty"`
+	Publish []network.Port `json:"publish,omitempty"`
+}
+
+// clone returns ports whose numbers can be filled in. The original may be a record's, which must keep its zeros.
+func (p Ports) clone() Ports {
+	p.Publish = slices.Clone(p.Publish)
+	if p.SSH != nil {
+		p.SSH = new(*p.SSH)
 	}
-	for i := range r.Publish {
-		ports = append(ports, &r.Publish[i])
+	return p
+}
+
+// all lists the ports in the order of their sockets.
+func (p *Ports) all() []*network.Port {
+	var ports []*network.Port
+	if p.SSH != nil {
+		ports = append(ports, p.SSH)
+	}
+	for i := range p.Publish {
+		ports = append(ports, &p.Publish[i])
 	}
 	return ports
 }

@@ -4,15 +4,16 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"os"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"cocoon-macos/internal/usernet"
 
-	"cocoon-macos/internal/qemu"
+	"golang.org/x/sys/unix"
 )
 
 // Limits on a published UDP port. A further client takes the place of the one that has been silent longest.
@@ -20,45 +21,59 @@ const (
 	maxUDPClients = 256
 	udpIdle       = 2 * time.Minute
 	maxDatagram   = 64 << 10
+	udpTimeout    = 5 * time.Second // for the network process to take a client or a datagram
 )
 
-// udpRelay gives each client a socket of its own towards QEMU, so replies find their way back.
+// udpRelay gives each client a connection of its own towards the guest, so replies find their way back.
 type udpRelay struct {
 	outside *net.UDPConn
-	guest   *net.UDPAddr
+	dial    func() (net.Conn, error)
 
 	mu      sync.Mutex
 	clients map[netip.AddrPort]*udpClient
 }
 
 type udpClient struct {
-	inside   *net.UDPConn
+	inside   net.Conn
 	lastSeen time.Time
 }
 
-func (s *supervisor) serveUDP(ctx context.Context, socket *os.File, guestPort uint16) error {
-	forward, err := s.qemu.Monitor.AddForward(ctx, qemu.ForSupervisor, "udp", guestPort)
+func (s *supervisor) serveUDP(ctx context.Context, socket *os.File, guestPort uint16) (io.Closer, error) {
+	dial, err := s.udpDialer(ctx, guestPort)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// Learn which of the host's addresses each datagram was sent to. Only the option for the socket's family applies.
 	_ = unix.SetsockoptInt(int(socket.Fd()), unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
 	_ = unix.SetsockoptInt(int(socket.Fd()), unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
 	conn, err := net.FilePacketConn(socket)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	outside, ok := conn.(*net.UDPConn)
 	if !ok {
-		return errors.New("a published port's socket is not UDP")
+		return nil, errors.New("a published port's socket is not UDP")
 	}
 	context.AfterFunc(ctx, func() { _ = outside.Close() })
-	relay := &udpRelay{outside: outside, guest: net.UDPAddrFromAddrPort(forward.Host), clients: map[netip.AddrPort]*udpClient{}}
+	relay := &udpRelay{outside: outside, dial: dial, clients: map[netip.AddrPort]*udpClient{}}
 	s.tasks.Go(relay.run)
-	return nil
+	return outside, nil
+}
+
+func (s *supervisor) udpDialer(ctx context.Context, guestPort uint16) (func() (net.Conn, error), error) {
+	if !s.hasUserNetwork() {
+		forward, err := s.qemu.Monitor.ForwardSlirp(ctx, "udp", guestPort)
+		return func() (net.Conn, error) { return net.Dial("udp4", forward.String()) }, err
+	}
+	return func() (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, udpTimeout)
+		defer cancel()
+		return usernet.Client{Folder: s.folder}.DialUDP(ctx, guestPort)
+	}, nil
 }
 
 func (r *udpRelay) run() {
+	defer r.dropAll()
 	buffer := make([]byte, maxDatagram)
 	control := make([]byte, 128)
 	for {
@@ -71,14 +86,17 @@ func (r *udpRelay) run() {
 		}
 		if inside := r.socketFor(from, control[:controlSize]); inside != nil {
 			_ = inside.SetReadDeadline(time.Now().Add(udpIdle))
-			_, _ = inside.Write(buffer[:n])
+			_ = inside.SetWriteDeadline(time.Now().Add(udpTimeout))
+			if _, err := inside.Write(buffer[:n]); err != nil {
+				_ = inside.Close() // the client's next datagram gets a new one
+			}
 		}
 	}
 }
 
-// socketFor returns the client's socket towards QEMU, or nil. control is the datagram's
+// socketFor returns the client's connection towards the guest, or nil. control is the datagram's
 // control message, which names the address that it was sent to.
-func (r *udpRelay) socketFor(from netip.AddrPort, control []byte) *net.UDPConn {
+func (r *udpRelay) socketFor(from netip.AddrPort, control []byte) net.Conn {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if client, known := r.clients[from]; known {
@@ -88,7 +106,7 @@ func (r *udpRelay) socketFor(from netip.AddrPort, control []byte) *net.UDPConn {
 	if len(r.clients) >= maxUDPClients {
 		r.dropIdlest()
 	}
-	inside, err := net.DialUDP("udp4", nil, r.guest)
+	inside, err := r.dial()
 	if err != nil {
 		return nil
 	}
@@ -96,6 +114,14 @@ func (r *udpRelay) socketFor(from netip.AddrPort, control []byte) *net.UDPConn {
 	r.clients[from] = client
 	go r.reply(from, client, bytes.Clone(control))
 	return inside
+}
+
+func (r *udpRelay) dropAll() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, client := range r.clients {
+		_ = client.inside.Close()
+	}
 }
 
 func (r *udpRelay) dropIdlest() {

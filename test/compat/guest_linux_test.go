@@ -1,12 +1,14 @@
 package compat
 
 import (
+	"fmt"
 	"io"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"cocoon-macos/test/harness"
@@ -39,12 +41,16 @@ func TestGuestsOfARelease(t *testing.T) {
 			h := h.In(t)
 			h.OK("vm", "start", "--wait", "suspended")
 			wantGuestData(h, "suspended")
+			h.OK("vm", "suspend", "suspended") // this save has no section for slirp
+			h.OK("vm", "start", "--wait", "suspended")
+			wantGuestData(h, "suspended")
 			h.OK("vm", "rm", "suspended")
 		})
 		t.Run("warm clone", func(t *testing.T) {
 			h := h.In(t)
-			h.OK("vm", "clone", "--warm", "source", "--name", "warm", "--wait")
+			h.OK("vm", "clone", "--warm", "source", "--name", "warm", "--wait", "--allow", "host")
 			wantGuestData(h, "warm")
+			h.Prints("SSH-", "vm", "exec", "warm", "--", "bash", "-c", fmt.Sprintf("head -c 4 </dev/tcp/10.0.2.2/%d", sshPort))
 			h.OK("vm", "rm", "warm")
 		})
 		t.Run("under the released supervisor", func(t *testing.T) {
@@ -57,6 +63,12 @@ func TestGuestsOfARelease(t *testing.T) {
 			changeRunningVM(h, "running")
 			if banner := harness.Greeting(sshPort); banner != "SSH-" {
 				t.Errorf("the host port answers with %q", banner)
+			}
+			h.Says(4, "whose network has no rules", "vm", "set", "running", "--egress", "none")
+			harness.Kill(t, h.Supervisor("running"), syscall.SIGKILL)
+			h.OK("vm", "start", "running")
+			if banner := harness.Greeting(sshPort); banner != "SSH-" {
+				t.Errorf("under today's supervisor the host port answers with %q", banner)
 			}
 			stopChangedVM(h, "running")
 		})

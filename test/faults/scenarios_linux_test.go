@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/test/harness"
@@ -159,6 +160,12 @@ func scenarios(k *kit) []scenario {
 			},
 		}},
 		{name: "set-running", from: spec.Running, command: "vm set a --ssh-password new", stages: []stage{func(w *world) { w.VMs["a"].Password = "new" }}, sameBoot: a},
+		{name: "set-network", from: spec.Running, command: "vm set a --egress public --publish auto:80", sameBoot: a, stages: []stage{
+			func(w *world) {
+				w.VMs["a"].Egress = egress.Public
+				w.VMs["a"].Ports = 1
+			},
+		}},
 		{name: "compact", prepare: deepen, command: "vm compact a"},
 		{name: "commit", command: "vm commit a base", stages: []stage{commit("base:latest")}},
 		{name: "commit-running", from: spec.Running, command: "vm commit a new", stages: []stage{commit("new:latest")}, sameBoot: a},

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/process"
@@ -55,6 +56,8 @@ type machine struct {
 	CPUs      int
 	Storage   int64
 	Password  string
+	Egress    egress.Mode
+	Ports     int // how many are published
 	Disks     disks
 	Snapshots map[string]disks
 }
@@ -84,6 +87,7 @@ func (w *world) String() string {
 	lines := []string{fmt.Sprintf("loader %q, logged in %t", w.Loader, w.LoggedIn)}
 	for name, m := range w.VMs {
 		lines = append(lines, fmt.Sprintf("vm %s: %s, %d CPUs, %d bytes, password %s, %x", name, m.State, m.CPUs, m.Storage, m.Password, m.Disks))
+		lines = append(lines, fmt.Sprintf("vm %s: egress %q, %d ports", name, m.Egress, m.Ports))
 		for tag, snapshot := range m.Snapshots {
 			lines = append(lines, fmt.Sprintf("vm %s:%s %x", name, tag, snapshot))
 		}
@@ -237,6 +241,16 @@ func (l *lab) password(r store.Record) string {
 	return secrets.Password
 }
 
+// publishedPorts counts a VM's ports, once its supervisor relays those that its record has.
+func (l *lab) publishedPorts(r store.Record) int {
+	l.TB.Helper()
+	harness.Eventually(l.TB, "the supervisor to follow the record", func() bool {
+		run := l.store.Run(r.Name)
+		return !run.QEMU.Alive() || !run.Supervisor.Alive() || len(run.Publish) == len(r.Publish)
+	})
+	return len(r.Publish)
+}
+
 // observe reads the world, and changes nothing.
 func (l *lab) observe() *world {
 	l.TB.Helper()
@@ -258,6 +272,8 @@ func (l *lab) observe() *world {
 	for _, r := range records {
 		m := &machine{State: l.state(r.Name), CPUs: r.Hardware.CPUs, Storage: r.Disks[system].Size, Disks: take(len(r.Disks)), Snapshots: map[string]disks{}}
 		m.Password = l.password(r)
+		m.Egress = r.Egress
+		m.Ports = l.publishedPorts(r)
 		for _, snapshot := range r.Snapshots {
 			m.Snapshots[snapshot.Tag] = take(len(snapshot.Disks))
 		}

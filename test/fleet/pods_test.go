@@ -41,6 +41,7 @@ func testPods(t *testing.T, c *cluster.Cluster) {
 		{"the node restarts", "warm-restarted", warm.nodeRestart},
 		{"grace periods", "warm-grace", warm.grace},
 		{"a command has its environment", "warm-command", warm.command},
+		{"a pod has its own rules", "warm-rules", warm.rules},
 		{"logs, exec and port-forward", "warm-streams", warm.streams},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -67,6 +68,14 @@ func (w warm) spec(name, script string) corev1.Pod {
 func (w warm) awaitLog(pod, words string) {
 	w.t.Helper()
 	w.Eventually("the log of "+pod+" to have "+words, func() bool { return strings.Contains(w.Try("logs", pod).Stdout, words) })
+}
+
+func (w warm) rules() {
+	spec := w.spec("rules", fmt.Sprintf("cat </dev/tcp/10.0.2.2/%d", harness.FreePort(w.t)))
+	spec.Spec.RestartPolicy = corev1.RestartPolicyNever
+	spec.Annotations["cocoon-macos/allow"] = "example.test"
+	w.Create(spec)
+	awaitEvent(w.Cluster, "involvedObject.name=rules", "the host's loopback; to let it through, add metadata.annotations[cocoon-macos/allow]=host:")
 }
 
 func (w warm) command() {

@@ -40,12 +40,23 @@ func (h *Host) Processes() (found []Process) {
 // Supervisor returns the supervisor of a running VM.
 func (h *Host) Supervisor(name string) process.ID {
 	h.TB.Helper()
+	return h.background("supervise", name)
+}
+
+// Network returns the network process of a running user-mode VM.
+func (h *Host) Network(name string) process.ID {
+	h.TB.Helper()
+	return h.background("usernet", name)
+}
+
+func (h *Host) background(command, name string) process.ID {
+	h.TB.Helper()
 	for _, p := range h.Processes() {
-		if len(p.Args) > 2 && p.Args[1] == "supervise" && p.Args[len(p.Args)-1] == name {
+		if len(p.Args) > 2 && p.Args[1] == command && p.Args[len(p.Args)-1] == name {
 			return p.ID
 		}
 	}
-	h.TB.Fatalf("vm %q has no supervisor", name)
+	h.TB.Fatalf("vm %q has no process %s", name, command)
 	return process.ID{}
 }
 

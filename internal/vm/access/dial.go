@@ -13,6 +13,7 @@ import (
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/supervisor"
+	"cocoon-macos/internal/usernet"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/status"
 	"cocoon-macos/internal/vm/store"
@@ -59,13 +60,20 @@ func DialPort(ctx context.Context, s *store.Store, name string, port uint16) (ne
 	if err != nil {
 		return nil, err
 	}
-	if run.Net.Tap == "" {
+	if run.HasNetworkProcess() {
+		conn, err := usernet.Client{Folder: s.Dir.Machine(name)}.DialTCP(ctx, port)
+		if errors.Is(err, usernet.ErrDown) && !run.Supervisor.Alive() && run.QEMU.Alive() {
+			return nil, fault.Conflict.Errorf("vm %q %w; %s brings them back", name, errNoNetwork, vocab.Start.On(name))
+		}
+		return conn, err
+	}
+	if run.HasSlirp() {
 		monitor, err := dialMonitor(ctx, s, name)
 		if err != nil {
 			return nil, err
 		}
 		defer monitor.Close()
-		return monitor.DialGuest(ctx, qemu.ForCommand, port)
+		return monitor.DialSlirp(ctx, port)
 	}
 	ip := run.IP
 	if !ip.IsValid() {
@@ -79,6 +87,8 @@ func DialPort(ctx context.Context, s *store.Store, name string, port uint16) (ne
 	}
 	return run.Net.Dial(ctx, netip.AddrPortFrom(ip, port))
 }
+
+var errNoNetwork = errors.New("has lost both its supervisor and its network process")
 
 func errNoSupervisor(name string) error {
 	return fault.Conflict.Errorf("the supervisor of vm %q, which learns its address, has died; %s brings it back", name, vocab.Start)

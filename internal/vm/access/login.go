@@ -23,8 +23,6 @@ const (
 	answerTimeout = time.Minute
 	// noticeDelay is how long a wait for a booting guest goes unmentioned.
 	noticeDelay = 5 * time.Second
-	// closedPort is probed until a user-mode guest's network is up.
-	closedPort = 1
 )
 
 // SSHTarget says how to log in to this run of a VM. The parts of login that are set override its own.
@@ -38,14 +36,11 @@ func SSHTarget(ctx context.Context, s *store.Store, name string, login guest.Log
 		return guest.Target{}, err
 	}
 	target := guest.Target{
-		Dial:        dialer(s, name, run, network.SSHPort),
+		Dial:        sshDialer(s, name, run),
 		Login:       completeLogin(login, secrets.Login(), s.DefaultPassword),
 		HostKeyFile: s.Dir.Machine(name).Path(state.HostKey),
 		Started:     run.Started,
 		AwaitEnd:    awaitEnd(s, name, run),
-	}
-	if run.Net.Tap == "" {
-		target.Probe = dialer(s, name, run, closedPort)
 	}
 	return target, target.Login.Check()
 }
@@ -70,11 +65,11 @@ type goneError struct{ error }
 
 func (e goneError) Unwrap() []error { return []error{e.error, guest.ErrGone} }
 
-// dialer is DialPort for one run of a VM, whose end it reports as guest.ErrGone.
-func dialer(s *store.Store, name string, run supervisor.Run, port uint16) func(context.Context) (net.Conn, error) {
+// sshDialer is DialPort for the SSH port of one run of a VM, whose end it reports as guest.ErrGone.
+func sshDialer(s *store.Store, name string, run supervisor.Run) func(context.Context) (net.Conn, error) {
 	return func(ctx context.Context) (net.Conn, error) {
-		conn, err := DialPort(ctx, s, name, port)
-		if errors.Is(err, network.ErrUnreachable) {
+		conn, err := DialPort(ctx, s, name, network.SSHPort)
+		if errors.Is(err, network.ErrUnreachable) || errors.Is(err, errNoNetwork) {
 			return nil, goneError{err}
 		}
 		if err == nil || run.QEMU.Alive() {

@@ -10,6 +10,7 @@ import (
 	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/status"
 	"cocoon-macos/internal/vm/store"
 	"cocoon-macos/internal/wait"
@@ -38,15 +39,22 @@ func Logs(ctx context.Context, s *store.Store, name string, follow bool, out io.
 		defer reader.Close()
 		logs[i].reader = reader
 	}
-	for {
-		last := !follow || !run.QEMU.Alive() && !run.Supervisor.Alive()
+	return readLogs(ctx, run, follow, func(last bool) error {
 		for _, log := range logs {
 			if err := log.copyLines(out, last); err != nil {
 				return err
 			}
 		}
-		if last {
-			return nil
+		return nil
+	})
+}
+
+// readLogs calls read once, or with follow until the run has ended.
+func readLogs(ctx context.Context, run supervisor.Run, follow bool, read func(last bool) error) error {
+	for {
+		last := !follow || !run.QEMU.Alive() && !run.Supervisor.Alive()
+		if err := read(last); err != nil || last {
+			return err
 		}
 		if err := wait.Sleep(ctx, logPoll); err != nil {
 			return err

@@ -106,21 +106,10 @@ func sweepRun(ctx context.Context, s *store.Store, name string, dryRun bool) ([]
 			return nil, err
 		}
 	}
-	running := run.QEMU.Alive()
-	switch {
-	case running && !dryRun: // ports take no room, so a dry run need not wait for any QEMU
-		return sweepForwards(ctx, vm, run), nil
-	case running || supervised:
+	if run.QEMU.Alive() || supervised {
 		return nil, nil
 	}
 	return sweepEndedRun(ctx, vm, dryRun)
-}
-
-func sweepForwards(ctx context.Context, vm *store.Locked, run supervisor.Run) (swept []state.Garbage) {
-	for _, forward := range power.CloseLeftoverForwards(ctx, vm, run) {
-		swept = append(swept, state.Garbage{Path: fmt.Sprintf("port %s of vm %s", forward.Host, vm.Name)})
-	}
-	return swept
 }
 
 // sweepEndedRun removes the files of a run whose end no supervisor saw.

@@ -27,6 +27,11 @@ func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) 
 	for _, log := range vm.Folder.Logs() {
 		_ = os.Remove(log) // logs are of the latest start, also of one that fails
 	}
+	if vm.Saved == nil { // a guest that boots has looked up nothing yet
+		if err := state.Remove(vm.Folder.Path(state.ResolvedNames)); err != nil {
+			return err
+		}
+	}
 	if err := CheckPrograms(vm.HasLoader()); err != nil {
 		return err
 	}
@@ -72,7 +77,7 @@ func planRun(ctx context.Context, vm *store.Locked, o spec.Start) (supervisor.Ru
 	if err != nil {
 		return supervisor.Run{}, err
 	}
-	run := supervisor.Run{Boot: boot, SSH: vm.SSH, Publish: vm.Publish, VNC: vnc, LastExit: status.Describe(vm.Store, vm.Record).LastExit}
+	run := supervisor.Run{Boot: boot, Ports: portsOf(vm.Config), VNC: vnc, LastExit: status.Describe(vm.Store, vm.Record).LastExit}
 	if vm.Saved != nil {
 		run.IP = vm.Saved.IP
 	}

@@ -126,7 +126,7 @@ func FuzzRunFile(f *testing.F) {
 	r.Saved = nil
 	check(f, os.WriteFile(s.Dir.Machine("mac").Path(state.Record), encode(f, r), 0o600))
 	stale := process.ID{PID: os.Getpid(), Start: 1, Boot: "an earlier boot"}
-	f.Add(encode(f, supervisor.Run{Version: 1, QEMU: stale, Supervisor: stale, SSH: r.SSH, VNC: netip.MustParseAddrPort("127.0.0.1:5901")}))
+	f.Add(encode(f, supervisor.Run{Version: 1, QEMU: stale, Supervisor: stale, Ports: supervisor.Ports{SSH: r.SSH}, VNC: netip.MustParseAddrPort("127.0.0.1:5901")}))
 	f.Add([]byte(`{"version":1,"qemu":{"pid":-1},"last_exit":{"reason":"crash"}}`))
 	f.Add([]byte(`{"version":2,"qemu":{"pid":1}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -35,7 +35,7 @@ func CheckPorts(ssh *network.Port, publish []network.Port, vnc *spec.VNC, mode n
 	if err != nil {
 		return err
 	}
-	run := supervisor.Run{SSH: ssh, Publish: publish, VNC: address}
+	run := supervisor.Run{Ports: supervisor.Ports{SSH: ssh, Publish: publish}, VNC: address}
 	sockets, err := run.Bind()
 	if err != nil {
 		return err

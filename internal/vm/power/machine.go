@@ -78,7 +78,7 @@ func describeMachine(ctx context.Context, vm *store.Locked, folder state.Machine
 		Firmware:     firmware,
 		NVRAM:        diskDrives[store.NVRAMIndex],
 		IOUring:      host.IOUring(ctx),
-		NIC:          qemu.NIC{MAC: cmp.Or(net.MAC, hardware.Identity.MAC().String()), Tap: net.Tap != "", Offline: vm.Offline, MTU: net.MTU},
+		NIC:          qemu.NIC{MAC: cmp.Or(net.MAC, hardware.Identity.MAC().String()), Tap: net.Tap != "", MTU: net.MTU},
 		SerialLog:    relative(vm.Store, folder.Path(state.SerialLog)),
 	}
 	bootIndex := 1
@@ -140,7 +140,7 @@ func installStage(vm *store.Locked) (opencore.Install, error) {
 
 // qemuProcess is the QEMU of a machine, with its files in folder.
 func qemuProcess(vm *store.Locked, machine qemu.Spec, folder state.Machine) (supervisor.Child, error) {
-	child := supervisor.Child{Args: machine.Args(), Dir: vm.Store.Dir.Root(), Folder: folder}
+	child := supervisor.Child{Args: machine.Args(), Dir: vm.Store.Dir.Root(), Folder: folder, UserNetwork: !machine.NIC.Tap}
 	if !vm.Hardware.SMC {
 		return child, nil
 	}

@@ -100,6 +100,9 @@ func Halt(ctx context.Context, vm *store.Locked, signal syscall.Signal) error {
 	if err := run.Supervisor.WaitOrKill(ctx, supervisorGrace); err != nil {
 		return err
 	}
+	if err := run.Network.WaitOrKill(ctx, 0); err != nil { // it has nothing to save
+		return err
+	}
 	if err := endUnrecordedQEMU(ctx, vm, true); err != nil {
 		return err
 	}
@@ -138,31 +141,4 @@ func endUnrecordedQEMU(ctx context.Context, vm *store.Locked, force bool) error 
 		return nil
 	}
 	return fmt.Errorf("cannot tell whether vm %q has a QEMU: %w", vm.Name, err)
-}
-
-// CloseLeftoverForwards closes the ports to a user-mode guest that a killed process has left open, and returns them.
-// It does what it can: they go with QEMU at the latest, and one that is ending or hangs must not fail the caller.
-func CloseLeftoverForwards(ctx context.Context, vm *store.Locked, run supervisor.Run) (closed []qemu.Forward) {
-	if run.Net.Tap != "" {
-		return nil
-	}
-	const answerTimeout = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	deadOwners := []qemu.ForwardOwner{qemu.ForCommand}
-	if !run.Supervisor.Alive() {
-		deadOwners = append(deadOwners, qemu.ForSupervisor)
-	}
-	_ = access.WithMonitor(ctx, vm.Store, vm.Name, func(monitor *qemu.Monitor) error {
-		for _, owner := range deadOwners {
-			forwards, _ := monitor.Forwards(ctx, owner)
-			for _, forward := range forwards {
-				if monitor.RemoveForward(ctx, forward) == nil {
-					closed = append(closed, forward)
-				}
-			}
-		}
-		return nil
-	})
-	return closed
 }

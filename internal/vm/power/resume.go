@@ -9,6 +9,7 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
@@ -116,7 +117,10 @@ func loadGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor, fol
 	if errors.Is(err, qemu.ErrClosed) {
 		return cannotResume(vm.Name, errors.New("QEMU could not load it: "+qemu.LastError(folder.Path(state.QEMULog))))
 	}
-	return err
+	if err != nil || vm.Net.Mode != network.User {
+		return err
+	}
+	return monitor.DropSpareSlirp(ctx)
 }
 
 // resume lets the saved guest go on. The record drops the RAM before the guest can

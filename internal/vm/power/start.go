@@ -50,7 +50,7 @@ func StartLocked(ctx context.Context, vm *store.Locked, o spec.Start) (Started, 
 	started := Started{AlreadyRunning: vm.Running(), Resumed: vm.Saved != nil}
 	var err error
 	if started.AlreadyRunning {
-		err = ensureSupervisor(ctx, vm, o)
+		err = startRunning(ctx, vm, o)
 	} else {
 		err = startQEMU(ctx, vm, o)
 	}
@@ -98,16 +98,20 @@ func recordFailedWait(ctx context.Context, s *store.Store, started Started, fail
 	}
 }
 
-// ensureSupervisor gives a running VM a new supervisor if its own has died.
-func ensureSupervisor(ctx context.Context, vm *store.Locked, o spec.Start) error {
+// startRunning is a start of a VM that already runs.
+func startRunning(ctx context.Context, vm *store.Locked, o spec.Start) error {
 	if o.VNC != nil || o.ShowPicker || o.BootArgs != "" {
 		event.Warnf(ctx, "vm %q is already running, so its VNC and boot settings stay as they are; stop it to change them", vm.Name)
 	}
+	return reviveSupervisor(ctx, vm)
+}
+
+// reviveSupervisor gives a running VM a new supervisor if its own has died. That brings a dead network back too.
+func reviveSupervisor(ctx context.Context, vm *store.Locked) error {
 	run := vm.Store.Run(vm.Name)
 	if run.Supervisor.Alive() {
 		return nil
 	}
-	CloseLeftoverForwards(ctx, vm, run)
 	sockets, err := run.Bind()
 	if err != nil {
 		return err

@@ -77,6 +77,9 @@ func shutDown(ctx context.Context, vm *store.Locked, o StopOptions, recordUsable
 	if recordUsable {
 		_ = Reconcile(bounded, vm) // a guest that cannot run has its power cut by the caller
 	}
+	if run := vm.Store.Run(vm.Name); run.HasNetworkProcess() && !run.Network.Alive() {
+		_ = reviveSupervisor(bounded, vm) // without a network the guest cannot be asked, and the caller says so
+	}
 	run := vm.Store.Run(vm.Name)
 	var asking sync.WaitGroup
 	var sshErr error

@@ -2,11 +2,13 @@ package provision
 
 import (
 	"context"
+	"os"
 	"slices"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/disk"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/spec"
@@ -126,6 +128,7 @@ func shareDisks(ctx context.Context, s *store.Store, work *layer.Work, d *draft)
 		if d.Saved, err = power.ShareRAM(ctx, source); err != nil {
 			return err
 		}
+		d.resolvedNames, _ = os.ReadFile(source.Folder.Path(state.ResolvedNames)) // without them the guest must look names up again
 	}
 	frozen, err := frozenDisks(ctx, source, from.Tag)
 	if err != nil {

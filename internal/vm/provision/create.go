@@ -115,6 +115,11 @@ func writeVM(ctx context.Context, vm *store.Locked, work *layer.Work, d *draft) 
 	if err := vm.WriteSecrets(d.spec.Secrets); err != nil {
 		return err
 	}
+	if len(d.resolvedNames) > 0 {
+		if err := os.WriteFile(vm.Folder.Path(state.ResolvedNames), d.resolvedNames, 0o600); err != nil {
+			return err
+		}
+	}
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}

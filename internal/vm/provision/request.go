@@ -38,4 +38,6 @@ type draft struct {
 	spec      spec.Spec
 	mustStart bool         // it is to be kept only if it starts
 	source    store.Record // of a clone, as it was when the clone was planned
+	// resolvedNames are what a warm clone's guest has looked up in its source, and may have cached.
+	resolvedNames []byte
 }

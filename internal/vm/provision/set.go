@@ -51,7 +51,8 @@ func Set(ctx context.Context, s *store.Store, name string, change spec.Change) (
 			return spec.Status{}, err
 		}
 	}
-	if err := saveWithDisks(ctx, vm, next, change); err != nil {
+	save := func() error { return saveWithDisks(ctx, vm, next, change) }
+	if err := power.ChangeNetwork(ctx, vm, before.Config, after.Config, save); err != nil {
 		return spec.Status{}, err
 	}
 	result := status.Describe(s, vm.Record)

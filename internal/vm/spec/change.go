@@ -97,6 +97,9 @@ func (c Change) Apply(s Spec) (Spec, error) {
 	if err := s.Check(); err != nil {
 		return Spec{}, err
 	}
+	if err := c.checkAllowIsOnline(s); err != nil {
+		return Spec{}, err
+	}
 	return s, nil
 }
 
@@ -112,6 +115,7 @@ func (c Change) applyUnchecked(s Spec) Spec {
 	for _, setting := range c.given {
 		setting.apply(&s, &c.values)
 	}
+	s.Egress = c.impliedEgress(s.Egress)
 	s.Hardware.SMC = s.Secrets.SMCKey != ""
 	return s
 }

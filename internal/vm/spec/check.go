@@ -33,6 +33,9 @@ func (s Spec) Check() error {
 	if !s.HasLoader() && (s.ShowPicker || s.BootArgs != "" || s.Hardware.Resolution != "") {
 		return errNoLoader()
 	}
+	if err := s.checkEgress(); err != nil {
+		return err
+	}
 	return s.checkPorts()
 }
 

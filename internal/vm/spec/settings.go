@@ -1,9 +1,11 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/env"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/opencore"
@@ -213,7 +215,7 @@ var (
 	SSHPort = declare(Typed[*network.Port]{
 		Description: Description{
 			Name: "ssh_port", Group: GroupNetwork, Help: "in user mode, relay a host `PORT` to the guest's SSH: a number, ADDR:PORT, auto, or 0 for off",
-			When: AtNextStart, Clone: AutomaticPorts,
+			When: AtOnce, Clone: AutomaticPorts,
 		},
 		valueType: single(Quantity, network.ParseSSHPort, formatSSHPort), forClone: automaticSSHPort,
 		field: func(s *Spec) **network.Port { return &s.SSH },
@@ -222,11 +224,38 @@ var (
 	Publish = declare(Typed[[]network.Port]{
 		Description: Description{
 			Name: "publish", Group: GroupNetwork, Help: "in user mode, relay ports, each `[ADDR:]HOST:GUEST[/udp]`, or none; replaces the whole list",
-			When: AtNextStart, Clone: AutomaticPorts,
+			When: AtOnce, Clone: AutomaticPorts,
 		},
 		valueType: publishedPorts(), forClone: automaticPorts,
 		field: func(s *Spec) *[]network.Port { return &s.Publish },
 		shown: func(status *Status, ports []network.Port) { status.Publish = formatAll(ports) },
+	})
+	Egress = declare(Typed[egress.Mode]{
+		Description: Description{
+			Name: "egress", Group: GroupNetwork, Help: "in user mode, where the guest may connect: `open|public|none`; public leaves out the host and private networks",
+			When: AtOnce, Clone: Inherited,
+		},
+		valueType: egressMode(), merge: storedMode,
+		field: func(s *Spec) *egress.Mode { return &s.Egress },
+		shown: func(status *Status, mode egress.Mode) { status.Egress = cmp.Or(mode, egress.Open) },
+	})
+	Allow = declare(Typed[[]egress.Rule]{
+		Description: Description{
+			Name: "allow", Group: GroupNetwork, When: AtOnce, Clone: Inherited,
+			Help: "in user mode, let the guest reach each `RULE`: NAME, *.NAME, ADDR[/BITS] or host, with an optional :PORT; alone, it refuses all else; replaces the whole list",
+		},
+		valueType: ruleList(), check: checkRuleCount,
+		field: func(s *Spec) *[]egress.Rule { return &s.Allow },
+		shown: func(status *Status, rules []egress.Rule) { status.Allow = formatAll(rules) },
+	})
+	Deny = declare(Typed[[]egress.Rule]{
+		Description: Description{
+			Name: "deny", Group: GroupNetwork, Help: "in user mode, refuse each `RULE`, even if another allows it; replaces the whole list",
+			When: AtOnce, Clone: Inherited,
+		},
+		valueType: ruleList(), check: checkRuleCount,
+		field: func(s *Spec) *[]egress.Rule { return &s.Deny },
+		shown: func(status *Status, rules []egress.Rule) { status.Deny = formatAll(rules) },
 	})
 	Offline = declare(Typed[bool]{
 		Description: Description{

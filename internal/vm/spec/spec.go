@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/network"
@@ -32,6 +33,9 @@ type Config struct {
 	Offline  bool           `json:"offline,omitempty"`
 	SSH      *network.Port  `json:"ssh,omitempty"`
 	Publish  []network.Port `json:"publish,omitempty"`
+	Egress   egress.Mode    `json:"egress,omitempty"` // empty is open
+	Allow    []egress.Rule  `json:"allow,omitempty"`
+	Deny     []egress.Rule  `json:"deny,omitempty"`
 
 	ExitOnReboot bool   `json:"exit_on_reboot,omitempty"`
 	ShowPicker   bool   `json:"show_picker,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/supervisor"
@@ -54,6 +55,9 @@ type Status struct {
 	Netns        string            `json:"netns"`
 	IP           string            `json:"ip"`
 	Offline      bool              `json:"offline"`
+	Egress       egress.Mode       `json:"egress"`
+	Allow        []string          `json:"allow"`
+	Deny         []string          `json:"deny"`
 	Publish      []string          `json:"publish"`
 	VNC          int               `json:"vnc"` // the display; -1 when off
 	VNCListen    string            `json:"vnc_listen"`
