@@ -77,7 +77,13 @@ func (v visit) awaitTasks(count int) {
 
 func (v visit) reload() {
 	v.t.Helper()
+	v.await("window.beforeReload = true")
 	v.do(chromedp.Reload())
+	// Reload can return before the old page has gone, and a script fails while that goes.
+	harness.Eventually(v.t, "the new page", func() bool {
+		isNew, err := chromedp.Run(v.ctx, chromedp.Evaluate[bool]("!window.beforeReload"))
+		return err == nil && isNew
+	})
 }
 
 func (v visit) awaitNoDialog() {
