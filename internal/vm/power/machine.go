@@ -56,11 +56,8 @@ func firmwareDrive(vm *store.Locked) (qemu.Drive, error) {
 	return qemu.Drive{ID: "firmware", Files: []string{code}, Raw: format == "raw", ReadOnly: true}, err
 }
 
-// describeMachine describes the VM for QEMU, and writes its boot disk into folder. It refuses to name a damaged file.
+// describeMachine describes the VM for QEMU, and writes its boot disk into folder.
 func describeMachine(ctx context.Context, vm *store.Locked, folder state.Machine, boot supervisor.Boot, net network.Attachment) (qemu.Spec, error) {
-	if err := checkFiles(ctx, vm); err != nil {
-		return qemu.Spec{}, err
-	}
 	firmware, err := firmwareDrive(vm)
 	if err != nil {
 		return qemu.Spec{}, err
