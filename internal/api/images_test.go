@@ -4,12 +4,12 @@ import (
 	"bufio"
 	"io"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/size"
-	"cocoon-macos/internal/state"
 	"cocoon-macos/test/harness"
 	"cocoon-macos/test/remote"
 )
@@ -40,7 +40,7 @@ func TestAnUploadCanAskForAFreeName(t *testing.T) {
 		t.Fatalf("with the name taken by %+v during the upload, the status is %d", rival, late.StatusCode)
 	}
 	f.expect(200, rival.Digest().String(), "GET /v1/images/b", "")
-	if layers := harness.Must[[]string](t)(state.Names(f.store().Dir.Layers())); len(layers) != 1 {
+	if layers := harness.Must[[]string](t)(filepath.Glob(filepath.Join(f.store().Dir.Layers(), "*.qcow2"))); len(layers) != 1 {
 		t.Errorf("the refused upload left its layer among %q", layers)
 	}
 }
