@@ -1,0 +1,65 @@
+// Package runner holds what the fronts for CI services share: the VM that a job gets, and how it starts.
+package runner
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"cocoon-macos/internal/egress"
+	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/vm/provision"
+	"cocoon-macos/internal/vm/spec"
+)
+
+// Source is what a job's VM is made from. Exactly one field is set.
+type Source struct {
+	Image string
+	Warm  string // a suspended VM, of which the job gets a warm clone
+}
+
+func (s Source) String() string { return s.Image + s.Warm }
+
+// Template is what the operator says about every job's VM.
+type Template struct {
+	Settings    spec.Change
+	WaitTimeout time.Duration // for the guest's login
+}
+
+// Request describes one job's VM. It reads a warm source's policy, so call it anew for each job.
+func (t Template) Request(ctx context.Context, e *engine.Engine, source Source, name string) (provision.Request, error) {
+	request := provision.Request{Name: name, Image: source.Image}
+	inherited := egress.Policy{Mode: egress.Open}
+	if source.Warm != "" {
+		request.Clone = &provision.Origin{VM: source.Warm, Warm: true}
+		status, err := e.Inspect(ctx, source.Warm)
+		if err != nil {
+			return request, err
+		}
+		inherited, err = status.Policy()
+		if err != nil {
+			return request, err
+		}
+	}
+	request.Settings = confine(t.Settings, inherited)
+	return request, nil
+}
+
+// Start waits for a login, and fails for a warm clone that would keep its source's clock and entropy.
+func (t Template) Start() spec.Start {
+	return spec.Start{Wait: true, WaitTimeout: t.WaitTimeout, MustRefresh: true}
+}
+
+// confine makes a VM public that would be open only because nobody said otherwise. It widens nothing that the VM inherits.
+func confine(settings spec.Change, inherited egress.Policy) spec.Change {
+	allow, _ := spec.Allow.In(settings)
+	closedByRules := len(allow) > 0 // as on any open VM, they make it none
+	if inherited.Mode == egress.Open && !settings.Has(spec.Egress) && !closedByRules {
+		spec.Egress.Set(&settings, egress.Public)
+	}
+	// A given list would replace the inherited one, and so allow what the source denies.
+	if deny, _ := spec.Deny.In(settings); len(deny) > 0 {
+		spec.Deny.Set(&settings, slices.Concat(inherited.Deny, deny))
+	}
+	return settings
+}
