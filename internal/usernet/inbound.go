@@ -102,6 +102,7 @@ func (n *Network) dialGuest(ctx context.Context, port uint16) (guestConn, error)
 		guest.release()
 		return guestConn{}, err
 	}
+	guest.configure()
 	return guest, nil
 }
 

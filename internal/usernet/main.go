@@ -34,9 +34,6 @@ type Files struct{ Link, Control, Log, Names *os.File }
 // Inherited returns the files in the order of their descriptors.
 func (f Files) Inherited() []*os.File { return []*os.File{f.Link, f.Control, f.Log, f.Names} }
 
-// memoryTarget makes the collector work harder, rather than let a flood's garbage pile up.
-const memoryTarget = 64 * size.MiB
-
 // Main is the network process. It reads its first Rules from standard input, and runs in the VM's folder.
 // It returns nil when QEMU has ended.
 func Main(ctx context.Context) error {
@@ -47,7 +44,10 @@ func Main(ctx context.Context) error {
 		return err
 	}
 	debug.SetMemoryLimit(memoryTarget)
-	runtime.GOMAXPROCS(1)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	watchMemory(maxLiveMemory, func() { fail(fmt.Errorf("the guest made its network hold over %s", size.Format(maxLiveMemory))) })
+	runtime.GOMAXPROCS(1) // a guest's flood then takes one of the host's CPUs at most
 
 	var rules Rules
 	if err := json.NewDecoder(os.Stdin).Decode(&rules); err != nil {

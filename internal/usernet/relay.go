@@ -17,12 +17,12 @@ import (
 // Each direction of a connection begins with narrow buffers, so that a flood of connections takes little memory.
 // One that fills them gets wide ones, while any are left.
 const (
-	narrowReceiveBuffer = 16 << 10
+	narrowReceiveBuffer = 12 << 10
 	narrowSendBuffer    = 8 << 10
 	narrowCopyBuffer    = 2 << 10
 	wideBuffer          = 256 << 10
-	wideCopyBuffer      = 64 << 10
-	maxWideBuffers      = 48
+	wideCopyBuffer      = 32 << 10
+	maxWideBuffers      = 32
 )
 
 // stream is a connection whose two directions end apart.

@@ -77,14 +77,23 @@ func accept(request *tcp.ForwarderRequest) (guestConn, bool) {
 	if err != nil {
 		return guestConn{}, false
 	}
-	return newGuestConn(endpoint, events), true
+	guest := newGuestConn(endpoint, events)
+	guest.configure()
+	return guest, true
 }
 
 func newGuestConn(endpoint tcpip.Endpoint, events *waiter.Queue) guestConn {
-	endpoint.SocketOptions().SetSendBufferSize(narrowSendBuffer, true) // this also keeps the stack from growing it
-	_ = endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(keepAliveIdle)))
-	endpoint.SocketOptions().SetKeepAlive(true)
 	return guestConn{gonet.NewTCPConn(events, endpoint), endpoint, events}
+}
+
+// configure follows the handshake, which must first have agreed on a window scale that suits wide buffers.
+func (c guestConn) configure() {
+	options := c.endpoint.SocketOptions()
+	// Setting a size also keeps the stack from growing it.
+	options.SetSendBufferSize(narrowSendBuffer, true)
+	options.SetReceiveBufferSize(narrowReceiveBuffer, true)
+	_ = c.endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(keepAliveIdle)))
+	options.SetKeepAlive(true)
 }
 
 // release frees the connection at once. If it has not ended in good order, the guest gets a reset.
