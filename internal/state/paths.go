@@ -44,6 +44,15 @@ func (d Dir) Locks() string { return filepath.Join(d.root, "locks") }
 // Nodes holds, by node name, what cocoon-macos-node knows of its pods. Only that program makes it.
 func (d Dir) Nodes() string { return filepath.Join(d.root, "nodes") }
 
+// Limits holds what all running VMs together may take. Without it there is no limit.
+func (d Dir) Limits() string { return filepath.Join(d.root, "limits.json") }
+
+// Queue holds a ticket for each start that waits for a place, or has one and no QEMU yet. It is made when first needed.
+func (d Dir) Queue() string { return filepath.Join(d.root, "queue") }
+
+// Jobs holds a file for each current or recent job. It is made when first needed.
+func (d Dir) Jobs() string { return filepath.Join(d.root, "jobs") }
+
 // Folders lists the folders directly under the root.
 func (d Dir) Folders() []string {
 	return []string{

@@ -16,6 +16,9 @@ import (
 // A first boot under nested KVM can take over 12 minutes.
 const DefaultWaitTimeout = 30 * time.Minute
 
+// DefaultQueueTimeout is how long a start waits for a place on the host, unless the caller says.
+const DefaultQueueTimeout = 24 * time.Hour
+
 // Start holds the options of one start. None of them is saved.
 // It reaches the finisher of a restore as JSON, so its field names must stay.
 type Start struct {
@@ -28,6 +31,10 @@ type Start struct {
 	WaitTimeout time.Duration
 	// MustRefresh fails the start of a resumed guest that keeps its old clock and entropy, which is otherwise a warning.
 	MustRefresh bool `json:",omitempty"`
+
+	// Queue waits for a place when the host is at its limits, where the start would otherwise be refused.
+	Queue        bool          `json:",omitempty"`
+	QueueTimeout time.Duration `json:",omitempty"` // DefaultQueueTimeout if 0
 }
 
 // Check reports whether a VM in this network mode, with or without a loader, can start so.

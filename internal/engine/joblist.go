@@ -1,0 +1,16 @@
+package engine
+
+import "cocoon-macos/internal/job/joblist"
+
+// BeginJob enters a job in the host's list, for a front that starts the job's VM itself. RunJob lists its own.
+// The caller must End or Detach the entry.
+func (e *Engine) BeginJob(about joblist.Description) *joblist.Entry {
+	return joblist.Begin(e.store, about)
+}
+
+// ResumeJob returns the entry of the job that an earlier process detached in the VM with this vmid.
+// The caller must End or Detach it.
+func (e *Engine) ResumeJob(vmid string) *joblist.Entry { return joblist.Resume(e.store, vmid) }
+
+// Jobs lists the waiting, running and recent jobs, oldest first.
+func (e *Engine) Jobs() ([]joblist.Job, error) { return joblist.List(e.store) }
