@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"sync"
 
 	"cocoon-macos/internal/fault"
 )
@@ -40,11 +41,13 @@ func redirectedAway(resp *http.Response) bool {
 	return first.URL.Host != resp.Request.URL.Host
 }
 
-var contentRangePattern = regexp.MustCompile(`^bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18}|\*)$`)
+var contentRangePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18}|\*)$`)
+})
 
 // parseContentRange returns the bytes that a 206 holds, and the size of the whole.
 func parseContentRange(header string) (has extent, total int64, ok bool) {
-	m := contentRangePattern.FindStringSubmatch(header)
+	m := contentRangePattern().FindStringSubmatch(header)
 	if m == nil {
 		return extent{}, unknownSize, false
 	}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"golang.org/x/net/idna"
@@ -28,13 +29,15 @@ const (
 	ruleForms     = "NAME, *.NAME, ADDR, ADDR/BITS or host, each with an optional :PORT"
 )
 
-var namePattern = regexp.MustCompile(`^([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}$`)
+var namePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}$`)
+})
 
 // IsName reports whether a rule could hold this name, which is in lower case and has no final dot.
 func IsName(name string) bool {
 	lastLabel := name[strings.LastIndexByte(name, '.')+1:]
 	mistypedAddress := strings.Trim(lastLabel, "0123456789") == ""
-	return len(name) <= maxNameLength && namePattern.MatchString(name) && !mistypedAddress
+	return len(name) <= maxNameLength && namePattern().MatchString(name) && !mistypedAddress
 }
 
 // ParseRules reads a list of rules. One text may hold several, with commas or spaces between them.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"io"
 	"regexp"
+	"sync"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
@@ -69,14 +70,16 @@ func detect(file io.ReaderAt, length int64) (format, error) {
 }
 
 var (
-	vmdkParent = regexp.MustCompile(`parentFileNameHint\W{0,4}([^"\n]{0,255})`)
+	vmdkParent = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`parentFileNameHint\W{0,4}([^"\n]{0,255})`)
+	})
 	vmdkSingle = regexp.MustCompile(`createType\s*=\s*"(monolithicSparse|streamOptimized)"`)
 )
 
 func checkVMDK(h head) error {
 	const capacityAt, descriptorEnd = 12, 21 * sector
 	descriptor := h[sector:descriptorEnd]
-	if m := vmdkParent.FindSubmatch(descriptor); m != nil {
+	if m := vmdkParent().FindSubmatch(descriptor); m != nil {
 		return layer.ExternalFileError(string(m[1]))
 	}
 	// With no capacity of its own, QEMU would open the files that the descriptor lists.

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -21,7 +22,9 @@ const (
 	queryMark = "query-"
 )
 
-var digestPattern = regexp.MustCompile(`^(?:sha256:([0-9a-f]{1,64})|([0-9a-f]{6,64}))$`)
+var digestPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:sha256:([0-9a-f]{1,64})|([0-9a-f]{6,64}))$`)
+})
 
 // CheckName reports whether an image can be given this name.
 func CheckName(ref string) error {
@@ -60,7 +63,7 @@ func errNoRegistry(ref registry.Reference) error {
 
 // digestPrefix returns the hex digits of text if it can be the start of a digest.
 func digestPrefix(text string) string {
-	if m := digestPattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); m != nil {
+	if m := digestPattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); m != nil {
 		return m[1] + m[2]
 	}
 	return ""

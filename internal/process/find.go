@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // Locking returns the processes that hold a flock on the file at path, as far as this user can see them.
@@ -69,7 +70,9 @@ func leadsTo(link string, file os.FileInfo) bool {
 	return err == nil && os.SameFile(info, file)
 }
 
-var commandWord = regexp.MustCompile(`^\w[\w.-]{0,39}$`)
+var commandWord = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\w[\w.-]{0,39}$`)
+})
 
 // Describe names the process for a message, and says if it is stopped.
 // It shows no argument past the first flag, where a secret could be.
@@ -79,7 +82,7 @@ func (id ID) Describe() string {
 	args := strings.Split(string(line), "\x00")
 	args[0] = filepath.Base(args[0])
 	words := 0
-	for words < min(len(args), maxWords) && commandWord.MatchString(args[words]) {
+	for words < min(len(args), maxWords) && commandWord().MatchString(args[words]) {
 		words++
 	}
 	text := fmt.Sprintf("process %d", id.PID)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"cocoon-macos/internal/fault"
 )
@@ -20,12 +21,14 @@ const (
 
 const prefixes = "KMGTP"
 
-var pattern = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20}) ?(?:([KMGTPkmgtp])[Ii]?[Bb]?|([Bb]))?$`)
+var pattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20}) ?(?:([KMGTPkmgtp])[Ii]?[Bb]?|([Bb]))?$`)
+})
 
 // Parse reads "100Gi", "100GiB", "100G", "100gb" or "1.5T". A number with no
 // unit is multiplied by defaultUnit. A fraction of a byte is dropped.
 func Parse(text string, defaultUnit int64) (int64, error) {
-	m := pattern.FindStringSubmatch(strings.TrimSpace(text))
+	m := pattern().FindStringSubmatch(strings.TrimSpace(text))
 	if m == nil {
 		return 0, fault.Invalid.Errorf("%q is not a size; write it like 512M, 100G or 1.5T", text)
 	}

@@ -104,10 +104,12 @@ func (a Accel) Check() error {
 	return nil
 }
 
-var namePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}$`)
+const maxNameLength = 63
+
+var namePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]*$`)
 
 // IsName reports whether a VM, a snapshot or a disk can have this name.
-func IsName(name string) bool { return namePattern.MatchString(name) }
+func IsName(name string) bool { return len(name) <= maxNameLength && namePattern.MatchString(name) }
 
 // CheckName is IsName with a message, in which what says what the name is for.
 func CheckName(what, name string) error {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"cocoon-macos/internal/fault"
@@ -15,7 +16,9 @@ const (
 	maxLabelValue = 4096 // bytes
 )
 
-var labelKeyPattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._/-]{0,252}$`)
+var labelKeyPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._/-]{0,252}$`)
+})
 
 // LabelSet is a VM's labels, by key. In a Change, an empty value removes its label.
 type LabelSet map[string]string
@@ -32,7 +35,7 @@ func parseLabels(texts []string) (LabelSet, error) {
 		switch {
 		case !hasValue:
 			return nil, fault.Invalid.Errorf("%.80q has no value; write KEY=VALUE, or KEY= to remove a label", text)
-		case !labelKeyPattern.MatchString(key):
+		case !labelKeyPattern().MatchString(key):
 			return nil, fault.Invalid.Errorf("%.80q is not a valid key; use up to 253 letters, digits, dots, dashes, slashes and underscores, the first a letter or digit", key)
 		case len(value) > maxLabelValue:
 			return nil, fault.Invalid.Errorf("the value of %q has %d bytes, and the limit is %d", key, len(value), maxLabelValue)
