@@ -181,6 +181,19 @@ func (x *index) beginSearch() {
 	x.table.markAllUnseen()
 }
 
+// enqueue says whether a directory is new to the search.
+func (x *index) enqueue(dir fileID) bool {
+	x.mutex.Lock()
+	defer x.mutex.Unlock()
+	slot, found := x.table.slotOf(dir)
+	if !found {
+		return true
+	}
+	isNew := x.table.marks[slot]&markQueued == 0
+	x.table.marks[slot] |= markQueued
+	return isNew
+}
+
 // trustSearch says that the search has seen every file.
 func (x *index) trustSearch() {
 	x.mutex.Lock()

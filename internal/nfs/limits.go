@@ -21,11 +21,15 @@ const (
 
 // What the server spends on finding files by their handles.
 const (
-	maxDepth         = 512             // directories above a file
-	maxTableSlots    = 1536 << 10      // files whose directory is remembered, at 25 bytes each
-	maxNameBytes     = 3 << 20         // each of the two generations of remembered names
-	maxSearchEntries = 8_000_000       // directory entries that one search reads
-	maxSearches      = 3               // for one call, while the host keeps moving directories
-	searchTimeout    = 5 * time.Second // for another call's search; the client is then told to retry
-	searchValidity   = time.Minute     // how long a file that a search missed counts as deleted
+	maxDepth      = 512        // directories above a file
+	maxTableSlots = 1536 << 10 // files whose directory is remembered, at 25 bytes each
+	maxNameBytes  = 3 << 20    // each of the two generations of remembered names
+
+	maxWalkEntries = 8_000_000 // directory entries that one walk of the folder reads
+	maxWalkTime    = 5 * time.Minute
+	maxPasses      = 4 // in one walk, while directories keep changing
+	maxWalks       = 3 // for one call, while its file keeps moving
+
+	searchTurnTimeout = 5 * time.Second // for another call's search; the client is then told to retry
+	searchValidity    = time.Minute     // how long a file that a search missed counts as deleted
 )

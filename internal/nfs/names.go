@@ -134,10 +134,6 @@ func (c *call) move(from *node, fromName string, to *node, toName string) error 
 	}
 	f.index.forget(file, from, fromName)
 	f.index.remember(file, to, toName, unknownCookie)
-	if file.isDirectory() {
-		// It may have moved from where a search has yet to look to where it has been.
-		f.search.visit(file.id)
-	}
 	return nil
 }
 

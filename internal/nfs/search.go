@@ -5,7 +5,6 @@ package nfs
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 )
 
@@ -18,40 +17,6 @@ import (
 type search struct {
 	turn      chan struct{} // held for a walk
 	restUntil time.Time     // guarded by turn
-
-	mutex   sync.Mutex
-	walking bool
-	pending []fileID // directories still to be read
-}
-
-// maxPending bounds the directories that wait to be read. The index could not hold more.
-const maxPending = maxTableSlots
-
-// visit adds a directory to the walk, if there is one.
-func (s *search) visit(dir fileID) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.walking && len(s.pending) < maxPending {
-		s.pending = append(s.pending, dir)
-	}
-}
-
-func (s *search) next() (fileID, bool) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if len(s.pending) == 0 {
-		return 0, false
-	}
-	last := len(s.pending) - 1
-	dir := s.pending[last]
-	s.pending = s.pending[:last]
-	return dir, true
-}
-
-func (s *search) setWalking(walking bool) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.walking, s.pending = walking, nil
 }
 
 // searchFor opens a file that is not where it was last seen.
@@ -59,37 +24,48 @@ func (f *folder) searchFor(ctx context.Context, id fileID) (*node, error) {
 	select {
 	case f.search.turn <- struct{}{}:
 		defer func() { <-f.search.turn }()
-	case <-time.After(searchTimeout):
+	case <-time.After(searchTurnTimeout):
 		return nil, statusRetryLater
 	}
 	// The walk that this call waited for may have settled it.
 	file, err := f.findKnown(id)
-	for range maxSearches {
-		if !errors.Is(err, errLost) {
-			return file, err
+	for walks := 0; errors.Is(err, errLost); walks++ {
+		if walks == maxWalks {
+			return nil, statusStale
 		}
-		w := walk{folder: f, wanted: id}
+		w := f.newWalk(id)
 		if err := w.run(ctx); err != nil {
 			return nil, err
 		}
 		file, err = f.findKnown(id)
-		if errors.Is(err, errLost) && !w.sawWanted && !w.disturbed {
+		if errors.Is(err, errLost) && !w.sawWanted {
 			return nil, statusStale
 		}
-	}
-	if errors.Is(err, errLost) {
-		return nil, statusStale
 	}
 	return file, err
 }
 
-// walk is one pass through the folder.
+// walk notes the place of every file in the folder.
+//
+// Meanwhile a file can move from a directory that is yet to be read into one that has been. So
+// further passes read again the directories that have changed.
 type walk struct {
 	*folder
 	wanted    fileID
-	read      int // entries so far
 	sawWanted bool
-	disturbed bool // a directory went away before it was read, so its files may have been missed
+
+	directories []fileID
+	wasRead     []bool    // for each of the directories
+	lastPass    time.Time // when it began
+	entriesLeft int
+	deadline    time.Time
+}
+
+// clockSlack is how far a file's times may lag behind the clock.
+const clockSlack = 20 * time.Millisecond
+
+func (f *folder) newWalk(wanted fileID) *walk {
+	return &walk{folder: f, wanted: wanted, directories: []fileID{f.root.id}, wasRead: []bool{false}, entriesLeft: maxWalkEntries}
 }
 
 func (w *walk) run(ctx context.Context) error {
@@ -100,38 +76,49 @@ func (w *walk) run(ctx context.Context) error {
 	}
 	began := time.Now()
 	defer func() { w.search.restUntil = time.Now().Add(time.Since(began)) }()
-	w.search.setWalking(true)
-	defer w.search.setWalking(false)
+	w.deadline = began.Add(maxWalkTime)
 	w.index.beginSearch()
-
-	for id, more := w.root.id, true; more && w.read < maxSearchEntries; id, more = w.search.next() {
-		err := w.readDirectory(id)
-		// A shortage of descriptors or memory must not make files look deleted.
-		if ctx.Err() != nil || statusOf(err) == statusRetryLater {
-			return statusRetryLater
+	for range maxPasses {
+		readAny, err := w.pass(ctx)
+		if err != nil {
+			return err
 		}
-		if errors.Is(lostIfMoved(err), errLost) {
-			w.disturbed = true
+		if !readAny {
+			break
 		}
 	}
-	if !w.disturbed {
-		w.index.trustSearch()
-	}
+	w.index.trustSearch()
 	return nil
 }
 
-func (w *walk) readDirectory(id fileID) error {
-	w.read++
-	dir, err := w.openDirectory(id, 0)
-	if err != nil {
-		return err
+// pass reads the directories that are new, or have changed since the last pass began.
+func (w *walk) pass(ctx context.Context) (readAny bool, err error) {
+	since := w.lastPass.Add(-clockSlack)
+	w.lastPass = time.Now()
+	for i := 0; i < len(w.directories) && w.entriesLeft > 0 && time.Now().Before(w.deadline); i++ {
+		dir, err := w.openDirectory(w.directories[i], 0)
+		if err == nil {
+			if !w.wasRead[i] || time.Unix(dir.stat.Ctim.Unix()).After(since) {
+				w.wasRead[i], readAny = true, true
+				err = w.read(dir)
+			}
+			dir.close()
+		}
+		// A directory that is gone or unreadable is skipped. But a shortage of descriptors or memory
+		// must not make files look deleted.
+		if ctx.Err() != nil || statusOf(err) == statusRetryLater {
+			return false, statusRetryLater
+		}
 	}
-	defer dir.close()
+	return readAny, nil
+}
+
+func (w *walk) read(dir *node) error {
 	for found, err := range w.entries(dir, 0, largeListing) {
-		if err != nil || w.read >= maxSearchEntries {
+		if err != nil || w.entriesLeft == 0 {
 			return err
 		}
-		w.read++
+		w.entriesLeft--
 		if found.isDot() || found.id == w.root.id {
 			continue
 		}
@@ -140,11 +127,12 @@ func (w *walk) readDirectory(id fileID) error {
 		} else {
 			w.index.note(dir, found)
 		}
-		if found.isDirectory {
-			w.search.visit(found.id)
-		}
 		if found.id == w.wanted {
 			w.sawWanted = true
+		}
+		if found.isDirectory && len(w.directories) < maxTableSlots && w.index.enqueue(found.id) {
+			w.directories = append(w.directories, found.id)
+			w.wasRead = append(w.wasRead, false)
 		}
 	}
 	return nil

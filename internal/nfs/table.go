@@ -29,6 +29,7 @@ const (
 	markUsed      marks = 1 << iota
 	markDirectory       // the files below it are found through it
 	markUnseen          // not seen since the latest search began
+	markQueued          // the latest search has this directory on its list
 	markRemoved         // the client removed its last name
 )
 
@@ -109,6 +110,9 @@ func (t *table) put(p place, m marks) {
 		t.displaced = true
 		return
 	case found:
+		if m&markDirectory != 0 {
+			m |= t.marks[slot] & markQueued
+		}
 		if p.cookie == unknownCookie && t.places[slot].parent == p.parent {
 			p.cookie = t.places[slot].cookie
 		}
@@ -144,7 +148,7 @@ func (t *table) markAllUnseen() {
 	t.displaced = false
 	for slot, m := range t.marks {
 		if m != 0 {
-			t.marks[slot] |= markUnseen
+			t.marks[slot] = m&^markQueued | markUnseen
 		}
 	}
 }
