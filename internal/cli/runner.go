@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) runnerCommand() *cobra.Command {
-	cmd := group("runner", "Run a CI service's jobs, each in a VM of its own")
+	cmd := group("runner", "Run a CI service's jobs, each in a VM of its own", a.gitlabCommand())
 	return cmd
 }
 
