@@ -10,17 +10,24 @@ import (
 // datagramStream carries messages over a stream, each after its length in two bytes. DNS does so over TCP.
 type datagramStream struct{ net.Conn }
 
-// Read returns one message. One that does not fit is an error.
+// next returns one message. One over the limit is an error.
+func (s datagramStream) next(limit int) ([]byte, error) {
+	var length uint16
+	if err := binary.Read(s.Conn, binary.BigEndian, &length); err != nil {
+		return nil, err
+	}
+	if int(length) > limit {
+		return nil, io.ErrShortBuffer
+	}
+	message := make([]byte, length)
+	_, err := io.ReadFull(s.Conn, message)
+	return message, err
+}
+
+// Read is next for a caller with a buffer.
 func (s datagramStream) Read(buffer []byte) (int, error) {
-	var length [2]byte
-	if _, err := io.ReadFull(s.Conn, length[:]); err != nil {
-		return 0, err
-	}
-	size := int(binary.BigEndian.Uint16(length[:]))
-	if size > len(buffer) {
-		return 0, io.ErrShortBuffer
-	}
-	return io.ReadFull(s.Conn, buffer[:size])
+	message, err := s.next(len(buffer))
+	return copy(buffer, message), err
 }
 
 // Write sends one message.

@@ -1,17 +1,17 @@
 package usernet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
-	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 	"gvisor.dev/gvisor/pkg/waiter"
 
 	"cocoon-macos/internal/egress"
@@ -132,24 +132,50 @@ func (c guestConn) connect(ctx context.Context, port uint16) error {
 }
 
 // relayDatagrams passes datagrams between a client and a UDP port of the guest, until the client leaves.
-func (n *Network) relayDatagrams(client net.Conn, port uint16) error {
-	guest, err := gonet.DialUDP(n.stack, new(gatewayAnyPort), new(guestPort(port)), header.IPv4ProtocolNumber)
+// It holds no buffer while it waits, since a published port may have hundreds of clients.
+func (n *Network) relayDatagrams(client datagramStream, port uint16) error {
+	events := new(waiter.Queue)
+	guest, err := n.stack.NewEndpoint(udp.ProtocolNumber, header.IPv4ProtocolNumber, events)
 	if err != nil {
-		return err
+		return errors.New(err.String())
 	}
-	pass := func(to, from net.Conn) {
-		defer guest.Close()
+	defer guest.Close()
+	if err = guest.Bind(gatewayAnyPort); err == nil {
+		err = guest.Connect(guestPort(port))
+	}
+	if err != nil {
+		return errors.New(err.String())
+	}
+	go func() {
 		defer client.Close()
-		buffer := make([]byte, maxDatagram)
-		for {
-			size, err := from.Read(buffer)
-			if err != nil {
-				return
-			}
-			_, _ = to.Write(buffer[:size]) // a datagram may be lost
+		passFromGuest(client, guest, events)
+	}()
+	for {
+		datagram, err := client.next(maxDatagram)
+		if err != nil {
+			return nil
+		}
+		_, _ = guest.Write(bytes.NewReader(datagram), tcpip.WriteOptions{}) // a datagram may be lost
+	}
+}
+
+// passFromGuest returns when either end is closed, or the guest has refused a datagram.
+func passFromGuest(client datagramStream, guest tcpip.Endpoint, events *waiter.Queue) {
+	entry, readable := waiter.NewChannelEntry(waiter.ReadableEvents | waiter.EventErr)
+	events.EventRegister(&entry)
+	defer events.EventUnregister(&entry)
+	for {
+		var datagram bytes.Buffer
+		_, err := guest.Read(&datagram, tcpip.ReadOptions{})
+		if _, empty := err.(*tcpip.ErrWouldBlock); empty {
+			<-readable
+			continue
+		}
+		if err != nil {
+			return
+		}
+		if _, err := client.Write(datagram.Bytes()); err != nil {
+			return
 		}
 	}
-	go pass(client, guest)
-	pass(guest, client)
-	return nil
 }
