@@ -11,10 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// FuzzCalls answers a stream of records. In it, a run of one letter stands for a handle, which no
-// fuzzer could sign.
-func FuzzCalls(fuzz *testing.F) {
-	placeholder := func(name string) string { return strings.Repeat(name[:1], handleSize) }
+// placeholder stands for the handle of a file, which no fuzzer could sign.
+func placeholder(name string) string { return strings.Repeat(name[:1], handleSize) }
+
+func addSeeds(fuzz *testing.F) {
 	root, file := placeholder("root"), placeholder("file")
 	seeds := &client{}
 	requests := append(callsOnContent(file), callsOnContent(root)...)
@@ -27,7 +27,38 @@ func FuzzCalls(fuzz *testing.F) {
 		fuzz.Add(record(seeds.message(programNFS, r.procedure, r.arguments...)))
 	}
 	fuzz.Add(record(seeds.message(programMount, procMount, text(ExportPath(501, 20)))))
+}
 
+func answerStream(t *testing.T, s *server, stream []byte) {
+	pair := <-s.buffers
+	defer func() { s.buffers <- pair }()
+	for reader := bytes.NewReader(stream); ; {
+		message, err := readRecord(reader, pair.call)
+		if err != nil {
+			return
+		}
+		answer := s.answer(t.Context(), message, pair.reply)
+		if len(answer) > maxMessage || len(answer)%4 != 0 {
+			t.Errorf("a reply of %d bytes", len(answer))
+		}
+		if answer != nil && !bytes.Equal(answer[4:8], message[:4]) {
+			t.Error("the reply has another xid than the call")
+		}
+	}
+}
+
+// FuzzDecoder has no valid handle, so each call ends once it is decoded. That makes it fast.
+func FuzzDecoder(fuzz *testing.F) {
+	addSeeds(fuzz)
+	s, err := newServer(newFolder(fuzz).share)
+	check(fuzz, err)
+	defer s.close()
+	fuzz.Fuzz(func(t *testing.T, stream []byte) { answerStream(t, s, stream) })
+}
+
+// FuzzCalls puts real handles for the placeholders, so that the calls act on a new folder.
+func FuzzCalls(fuzz *testing.F) {
+	addSeeds(fuzz)
 	fuzz.Fuzz(func(t *testing.T, stream []byte) {
 		f := newFolder(t)
 		f.put("file", "content")
@@ -45,17 +76,7 @@ func FuzzCalls(fuzz *testing.F) {
 			found.close()
 			stream = bytes.ReplaceAll(stream, []byte(placeholder(name)), c.out.data[4:])
 		}
-
-		pair := <-s.buffers
-		for reader := bytes.NewReader(stream); ; {
-			message, err := readRecord(reader, pair.call)
-			if err != nil {
-				break
-			}
-			if answer := s.answer(t.Context(), message, pair.reply); len(answer) > maxMessage || len(answer)%4 != 0 {
-				t.Errorf("a reply of %d bytes", len(answer))
-			}
-		}
+		answerStream(t, s, stream)
 		f.checkHarmless(".")
 	})
 }
