@@ -152,10 +152,10 @@ func TestARaceWithALinkLeadsNowhere(t *testing.T) {
 		}
 	})
 	for range 200 {
-		f.status(procWrite, writing(file, 0, "inside"))
-		f.status(procSetattr, text(file), withMode(0o666), words(0))
-		f.status(procCreate, text(dir), text("secret"), words(createUnchecked), withSize(3))
-		f.status(procCreate, text(dir), text("new"), words(createUnchecked), noAttributes)
+		_ = f.status(procWrite, writing(file, 0, "inside"))
+		_ = f.status(procSetattr, text(file), withMode(0o666), words(0))
+		_ = f.status(procCreate, text(dir), text("secret"), words(createUnchecked), withSize(3))
+		_ = f.status(procCreate, text(dir), text("new"), words(createUnchecked), noAttributes)
 		if _, r := f.callProgram(programNFS, procRead, reading(file)); strings.Contains(string(r.rest), "secret") {
 			t.Fatal("the file outside was read")
 		}
@@ -252,7 +252,8 @@ func TestAReadOnlyShareNeverChanges(t *testing.T) {
 	file := f.lookup("file")
 	before := describeTree(t, f.dir, true)
 
-	requests := append(callsOnContent(file)[1:4], request{procSetattr, []argument{text(file), withMode(0o777), words(0)}})
+	requests := callsOnContent(file)[1:4]
+	requests = append(requests, request{procSetattr, []argument{text(file), withMode(0o777), words(0)}})
 	for _, name := range []string{"new", "file", "dir"} {
 		requests = append(requests, f.callsOnName(f.root, name)[1:]...)
 	}
@@ -268,6 +269,6 @@ func TestAReadOnlyShareNeverChanges(t *testing.T) {
 
 	check(t, os.Chmod(f.path("file"), 0))
 	ctime := f.stat("file").Ctim
-	f.status(procRead, reading(file))
+	_ = f.status(procRead, reading(file))
 	equal(t, "the ctime of an unreadable file", f.stat("file").Ctim, ctime)
 }

@@ -134,7 +134,7 @@ func randomOperation(random *rand.Rand, dir string) (operation, line string) {
 	randomPath := func() string {
 		path := "."
 		for {
-			path += "/" + []string{"a", "b", "cc", "dé", "eeeee"}[random.IntN(5)]
+			path = fmt.Sprintf("%s/%s", path, []string{"a", "b", "cc", "dé", "eeeee"}[random.IntN(5)])
 			if !kindOf(path).IsDir() || random.IntN(3) == 0 {
 				return path
 			}

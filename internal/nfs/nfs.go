@@ -5,6 +5,9 @@
 // payload, and the servers built on them answer one call at a time. NFSv3 needs only integers and
 // byte strings, which are read in place from a buffer of fixed size.
 //
+// It opens files below the [os.Root] with openat2 and O_PATH, not with the Root's methods, which
+// follow links inside the folder.
+//
 // The server needs Linux 5.8 and /proc, but no capability.
 package nfs
 

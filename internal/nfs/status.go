@@ -12,6 +12,7 @@ import (
 // status is an nfsstat3.
 type status uint32 //nolint:errname // the protocol's word
 
+//nolint:errname // the protocol's word
 const (
 	statusOK           status = 0
 	statusNotPermitted status = 1
