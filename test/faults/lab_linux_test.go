@@ -244,8 +244,8 @@ func (l *lab) stamp(name string) (stamp uint64) {
 	return stamp
 }
 
-// unrest says why the directory is not at rest. At rest, its only processes are the QEMUs
-// and supervisors of running VMs, and no guest is paused.
+// unrest says why the directory is not at rest. At rest, its only processes are the QEMUs,
+// supervisors and networks of running VMs, and no guest is paused.
 func (l *lab) unrest() error {
 	before := l.Processes()
 	var expected []process.ID
@@ -260,7 +260,7 @@ func (l *lab) unrest() error {
 		if status, err := l.human(r.Name, "info status"); status != "VM status: "+string(qemu.Running) {
 			return fmt.Errorf("vm %q is not running: %s", r.Name, fmt.Sprint(status, err))
 		}
-		expected = append(expected, run.QEMU, run.Supervisor)
+		expected = append(expected, run.QEMU, run.Supervisor, run.Network)
 	}
 	for _, p := range append(before, l.Processes()...) {
 		if !slices.Contains(expected, p.ID) {
@@ -291,16 +291,13 @@ func (l *lab) checkNoGarbage() {
 	needed := []string{"format", "locks/store", "loaders/installed.json", "loaders/" + l.installedLoader()}
 	for _, r := range l.records() {
 		needed = append(needed, "machines/"+r.Name, "loaders/"+string(r.Hardware.Loader))
-		for _, file := range []state.MachineFile{state.BootDisk, state.CommandSocket, state.EventSocket} {
+		for _, file := range []state.MachineFile{state.BootDisk, state.CommandSocket, state.EventSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket} {
 			if _, err := os.Lstat(l.store.Dir.Machine(r.Name).Path(file)); err == nil && l.state(r.Name) != spec.Running {
 				l.TB.Errorf("the %s of vm %q is garbage", file, r.Name)
 			}
 		}
 		if secrets, _ := os.ReadFile(l.store.Dir.Machine(r.Name).Path(state.Secrets)); bytes.Contains(secrets, []byte(`"pending"`)) {
 			l.TB.Errorf("vm %q has two logins", r.Name)
-		}
-		if ports, _ := l.human(r.Name, "info usernet"); strings.Contains(ports, "HOST_FORWARD") {
-			l.TB.Errorf("vm %q has a port open:\n%s", r.Name, ports)
 		}
 		for _, file := range r.Files() {
 			needed = append(needed, "layers/"+string(file), "layers/"+string(file)+".seal")

@@ -16,13 +16,14 @@ import (
 
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/supervisor"
+	"cocoon-macos/internal/usernet"
 	"cocoon-macos/internal/vm/finisher"
 	"cocoon-macos/test/harness"
 )
 
 // tracer runs a command under ptrace, and kills it as it is about to take a chosen step.
 // A step is a system call by which any of its threads, or a tool that it waits for, changes
-// a file or speaks to another process. QEMU, and a finisher, are not traced.
+// a file or speaks to another process. QEMU, the network process and a finisher are not traced.
 type tracer struct {
 	killAt         int    // the number of the step, from 1; 0 lets the command finish
 	killAfter      string // or it is the step that follows the first with these words in it
@@ -164,7 +165,7 @@ func (tr *tracer) follows(pid int) bool {
 		tr.finisher, _ = process.Identify(pid)
 		_ = tr.finisher.Signal(unix.SIGSTOP)
 	}
-	return filepath.Base(args[0]) != process.QEMU.Name && args[1] != finisher.Command
+	return filepath.Base(args[0]) != process.QEMU.Name && args[1] != finisher.Command && args[1] != usernet.Command
 }
 
 // invocation returns a process's arguments and environment, each ended by a NUL.
