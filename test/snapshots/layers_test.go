@@ -132,8 +132,8 @@ func TestSetChangesWhatItIsToldAndNoMore(t *testing.T) {
 	h.OK("vm", "set", "mac", "--publish", "none", "--ssh-port", "0", "--cpus", "2")
 	h.OK("vm", "start", "mac")
 	h.Says(4, "stop it before", "vm", "set", "mac", "--memory", "1G")
-	h.Says(0, "from its next start", "vm", "set", "mac", "--ssh-port", "auto")
-	if info := h.Inspect("mac"); info.SSHPort != 0 || len(info.Publish) != 0 {
+	h.OK("vm", "set", "mac", "--ssh-port", "auto")
+	if info := h.Inspect("mac"); info.SSHPort == 0 || len(info.Publish) != 0 {
 		t.Errorf("%+v", info)
 	}
 }
