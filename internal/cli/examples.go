@@ -67,6 +67,14 @@ var exampleTexts = map[string]string{
 	"login":         examples("login --username me --password-stdin ghcr.io < token.txt"),
 	"logout":        examples("logout ghcr.io"),
 
+	"runner gitlab config": examples("runner gitlab config", "runner gitlab config --state-dir /srv/vms"),
+	"runner gitlab prepare": examples(
+		"runner gitlab prepare --allow-image 'xcode:*' --default-image xcode:16 --cpus 8 --memory 16G",
+		"runner gitlab prepare --warm golden --default-image golden",
+	),
+	"runner gitlab run":     examples("runner gitlab run script.sh build_script"),
+	"runner gitlab cleanup": examples("runner gitlab cleanup"),
+
 	"doctor":           examples("doctor"),
 	"firmware install": examples("firmware install", "firmware install --from OpenCore.iso"),
 	"gc":               examples("gc --dry-run"),
