@@ -25,6 +25,7 @@ type commandFields struct {
 	Stdin       string            `json:"stdin,omitempty"`
 	StdinBase64 []byte            `json:"stdin_base64,omitempty" jsonschema:"input that is not UTF-8"`
 	Timeout     durationText      `json:"timeout,omitempty" jsonschema:"ends the command; none if left out"`
+	Grace       durationText      `json:"grace,omitempty" jsonschema:"between SIGTERM and SIGKILL when the command is ended; 2s if left out"`
 }
 
 type exit struct {
@@ -34,6 +35,10 @@ type exit struct {
 // stream passes the command to run, and sends its output as lines while it runs.
 func (f commandFields) stream(c *call, run func(access.ExecOptions) (int, error)) (exit, error) {
 	timeout, err := f.Timeout.duration("timeout", 0)
+	if err != nil {
+		return exit{}, err
+	}
+	grace, err := f.Grace.duration("grace", guest.DefaultGrace)
 	switch {
 	case err != nil:
 		return exit{}, err
@@ -46,7 +51,7 @@ func (f commandFields) stream(c *call, run func(access.ExecOptions) (int, error)
 	stdout := &output{send: send}
 	stderr := &output{send: send, stderr: true}
 	command := guest.Command{
-		Args: f.Command, Dir: f.Workdir, Sudo: f.Sudo,
+		Args: f.Command, Dir: f.Workdir, Sudo: f.Sudo, Grace: grace,
 		Stdin: bytes.NewReader(append(f.StdinBase64, f.Stdin...)), Stdout: stdout, Stderr: stderr,
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Env)) {
@@ -85,7 +90,8 @@ type jobRequest struct {
 	originFields
 	commandFields
 	machineFields
-	WaitTimeout durationText `json:"wait_timeout,omitempty" jsonschema:"for the boot; 30m if left out"`
+	WaitTimeout   durationText `json:"wait_timeout,omitempty" jsonschema:"for the boot; 30m if left out"`
+	KeepOnFailure bool         `json:"keep_on_failure,omitempty" jsonschema:"if the job fails, leave its VM running as an ordinary one"`
 }
 
 func (in jobRequest) machine() (provision.Request, error) {
@@ -105,6 +111,7 @@ func (s *Server) runJob(c *call, in jobRequest) (exit, error) {
 	if err != nil {
 		return exit{}, err
 	}
+	machine.KeepOnFailure = in.KeepOnFailure
 	timeout, err := in.WaitTimeout.duration("wait_timeout", spec.DefaultWaitTimeout)
 	if err != nil {
 		return exit{}, err

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm/access"
 )
 
@@ -30,6 +31,7 @@ func (f *execFlags) add(flags *pflag.FlagSet) {
 		flags.StringVarP(&f.Dir, "workdir", "w", "", "run in the guest's `DIR` (default the home folder)")
 		flags.BoolVar(&f.Sudo, "sudo", false, "run the command as root")
 		timeoutFlag(flags, &f.Timeout, "timeout", 0, "end the command after this long, and exit with 124")
+		timeoutFlag(flags, &f.Grace, "grace", guest.DefaultGrace, "when the command is ended, wait this long between SIGTERM and SIGKILL")
 	})
 }
 

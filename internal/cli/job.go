@@ -25,6 +25,7 @@ const jobHelp = "With --rm and a command after --, it runs one job: boot, copy i
 type jobFlags struct {
 	execFlags
 	remove          bool
+	keepOnFailure   bool
 	copyIn, copyOut []string
 	command         []string // what follows --
 }
@@ -34,9 +35,10 @@ func (f *jobFlags) add(cmd *cobra.Command) {
 	needRemove := newFlagSet()
 	needRemove.StringArrayVar(&f.copyIn, "copy-in", nil, "copy `HOST:GUEST` before the command; repeatable")
 	needRemove.StringArrayVar(&f.copyOut, "copy-out", nil, "copy `GUEST:HOST` after the command, even if it failed; repeatable")
+	needRemove.BoolVar(&f.keepOnFailure, "keep-on-failure", false, "if the job fails, leave its VM running as an ordinary one")
 	f.execFlags.add(needRemove)
 	addGroup(cmd.Flags(), groupJob, func(flags *pflag.FlagSet) {
-		flags.BoolVar(&f.remove, "rm", false, "run the command after -- and remove the VM, whatever happens; the other job flags need this")
+		flags.BoolVar(&f.remove, "rm", false, "run the command after -- and remove the VM; the other job flags need this")
 		flags.AddFlagSet(needRemove)
 	})
 	cmd.Use += " [--rm -- CMD...]"
@@ -84,6 +86,7 @@ func (a *app) runJob(ctx context.Context, e *engine.Engine, request provision.Re
 	if err != nil {
 		return err
 	}
+	request.KeepOnFailure = f.keepOnFailure
 	return a.inGuest(ctx, f.execFlags, f.command, func(command access.ExecOptions) (int, error) {
 		return e.RunJob(ctx, job.Job{VM: request, Start: start, Command: command, CopyIn: copyIn, CopyOut: copyOut})
 	})

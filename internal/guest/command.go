@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/size"
@@ -20,6 +21,9 @@ type Command struct {
 	Dir  string   // absolute, or relative to the home folder
 	Sudo bool     // run as root
 	TTY  *TTY     // run on a terminal, which sends all output to Stdout
+
+	// Grace is the time between SIGTERM and SIGKILL when the command is ended. It is DefaultGrace if 0.
+	Grace time.Duration
 
 	// A nil Stdin is empty and a nil writer discards. A Read of Stdin may still
 	// be pending when the command has ended.
@@ -46,6 +50,9 @@ func (c Command) Check() error {
 	}
 	if strings.HasPrefix(c.Args[0], "-") {
 		return fault.Invalid.Errorf("the command %q looks like an option; put options before the command", c.Args[0])
+	}
+	if c.Grace < 0 || c.Grace > maxGrace {
+		return fault.Invalid.Errorf("%s must be above zero and at most %s, not %s", graceField, maxGrace, c.Grace)
 	}
 	for _, variable := range c.Env {
 		if name, _, ok := strings.Cut(variable, "="); !ok || !IsVariable(name) {

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,7 +9,7 @@ import (
 )
 
 // Exec runs a command and returns its exit code. When ctx ends, or a stream fails,
-// the command's process group gets SIGTERM and, two seconds later, SIGKILL.
+// the command's process group gets SIGTERM and, after its grace, SIGKILL.
 func (c *Client) Exec(ctx context.Context, cmd Command) (int, error) {
 	if err := cmd.Check(); err != nil {
 		return 0, err
@@ -69,7 +70,7 @@ func (c *Client) execute(ctx context.Context, cmd Command, start func(*session) 
 		cause := s.whyGivenUp()
 		// A sudo that hangs has started nothing as root, and a second one would hang too.
 		asRoot := cmd.Sudo && s.step.Load() == nil
-		c.terminate(context.WithoutCancel(ctx), s.processGroups(), asRoot)
+		c.terminate(context.WithoutCancel(ctx), s.processGroups(), asRoot, cmp.Or(cmd.Grace, DefaultGrace))
 		close(released)
 		select {
 		case <-finished:

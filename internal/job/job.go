@@ -4,9 +4,11 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/guest"
@@ -27,7 +29,7 @@ type Job struct {
 
 // Run boots a VM, copies in, runs the command, copies out and removes the VM. It returns the command's exit code.
 // It copies out after a command that failed or timed out too, but not once ctx has ended.
-func Run(ctx context.Context, s *store.Store, job Job) (int, error) {
+func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	if err := job.Command.Check(); err != nil {
 		return 0, err
 	}
@@ -40,7 +42,10 @@ func Run(ctx context.Context, s *store.Store, job Job) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer vm.Discard(ctx)
+	defer func() {
+		outputClosed := errors.Is(err, syscall.EPIPE) // the caller has left, as by a cancellation
+		vm.End(ctx, (err != nil || code != 0) && !outputClosed)
+	}()
 	// These use the login that the start made, since a second one would be much of a warm job's time.
 	for _, files := range job.CopyIn {
 		if err := vm.Client.Upload(ctx, exactCopy(ctx, files)); err != nil {
@@ -49,7 +54,7 @@ func Run(ctx context.Context, s *store.Store, job Job) (int, error) {
 	}
 	bounded, cancel := job.Command.WithTimeout(ctx)
 	defer cancel()
-	code, err := vm.Client.Exec(bounded, job.Command.Command)
+	code, err = vm.Client.Exec(bounded, job.Command.Command)
 
 	for _, failure := range copyOut(ctx, s, vm.Started.Name, job.CopyOut) {
 		if err == nil && code == 0 {

@@ -121,6 +121,10 @@ func scenarios(k *kit) []scenario {
 			stages: []stage{together(create(baseContent), power("c", spec.Running))}, refusal: conflict,
 		},
 		{name: "job", command: "vm run --rm --name c --wait-timeout 50ms" + tiny + "base -- true", code: jobFailed},
+		{
+			name: "job-kept", command: "vm run --rm --keep-on-failure --name c --wait-timeout 50ms" + tiny + "base -- true",
+			stages: []stage{together(create(baseContent), power("c", spec.Running))}, code: jobFailed, refusal: jobFailed,
+		},
 		{name: "start", command: "vm start a", stages: []stage{run}},
 		{name: "start-and-supervisor", command: "vm start a", stages: []stage{run}, withSupervisor: true},
 		{name: "stop", from: spec.Running, command: "vm stop a --timeout 50ms", stages: []stage{stop}},

@@ -15,7 +15,7 @@ import (
 
 // Finish is the finisher process. It acts once the command that started it has died.
 func Finish(ctx context.Context, s *store.Store, name, vmid string) error {
-	restore, err := finisher.AwaitTask()
+	task, err := finisher.AwaitTask()
 	if err != nil {
 		return err
 	}
@@ -35,8 +35,10 @@ func Finish(ctx context.Context, s *store.Store, name, vmid string) error {
 		return err
 	case vm.VMID != vmid: // a later VM has the name
 		return nil
-	case restore != nil:
-		return disk.RestoreAndRestart(ctx, vm, *restore)
+	case task.Restore != nil:
+		return disk.RestoreAndRestart(ctx, vm, *task.Restore)
+	case task.OnlyIfTemporary && !vm.Temporary(): // the job has kept its VM
+		return nil
 	}
 	return provision.RemoveLocked(ctx, vm, true)
 }

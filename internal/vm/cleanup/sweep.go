@@ -56,7 +56,7 @@ func sweepVM(ctx context.Context, s *store.Store, name string, dryRun bool) ([]s
 	if dryRun {
 		return garbage, nil
 	}
-	return garbage, provision.RemoveInstance(ctx, s, name, record.VMID)
+	return garbage, provision.RemoveTemporary(ctx, s, name, record.VMID)
 }
 
 // sweepFolder removes a VM's folder that has no record.

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"syscall"
 
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
@@ -80,6 +81,16 @@ func (f *Finisher) start(task *Restore) error {
 	return f.cmd.Start()
 }
 
+// OnlyIfTemporary tells the finisher of a job to leave the VM if its record is no longer temporary.
+// One write of the record then decides whether the VM stays.
+func (f *Finisher) OnlyIfTemporary() error {
+	err := json.NewEncoder(f.pipe).Encode(true)
+	if errors.Is(err, syscall.EPIPE) { // a finisher that has died removes nothing
+		return nil
+	}
+	return err
+}
+
 // Dismiss ends the finisher before it has done anything. f may be nil.
 func (f *Finisher) Dismiss() {
 	if f == nil {
@@ -93,14 +104,22 @@ func (f *Finisher) Dismiss() {
 	f.lock.Unlock()
 }
 
+// Task is what a finisher has read from its pipe.
+type Task struct {
+	Restore         *Restore // nil for a removal
+	OnlyIfTemporary bool
+}
+
 // AwaitTask is called in the finisher process. It returns once the watched command has died.
-func AwaitTask() (*Restore, error) {
+func AwaitTask() (Task, error) {
 	const lockFD = 3
 	process.DropInherited(lockFD + 1)
-	var task *Restore
-	if err := json.NewDecoder(os.Stdin).Decode(&task); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+	var task Task
+	pipe := json.NewDecoder(os.Stdin)
+	if err := pipe.Decode(&task.Restore); err != nil && !errors.Is(err, io.EOF) {
+		return Task{}, err
 	}
+	_ = pipe.Decode(&task.OnlyIfTemporary) // most commands send no more
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	return task, nil
 }

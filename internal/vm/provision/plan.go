@@ -116,5 +116,5 @@ func awaitName(ctx context.Context, s *store.Store, name string) error {
 	if err := s.Dir.Await(ctx, store.JobLock(r.VMID)); err != nil {
 		return err
 	}
-	return RemoveInstance(ctx, s, name, r.VMID) // after a host reboot there is no finisher
+	return RemoveTemporary(ctx, s, name, r.VMID) // after a host reboot there is no finisher
 }

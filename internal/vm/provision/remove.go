@@ -38,6 +38,17 @@ func Remove(ctx context.Context, s *store.Store, name string, force bool) error 
 
 // RemoveInstance is a forced Remove of the VM with this vmid, never of a later one with its name.
 func RemoveInstance(ctx context.Context, s *store.Store, name, vmid string) error {
+	return removeIf(ctx, s, name, func(r store.Record) bool { return r.VMID == vmid })
+}
+
+// RemoveTemporary is RemoveInstance for a job's VM whose owner has gone. The job may have kept
+// its VM since the caller read the record, and then the VM stays.
+func RemoveTemporary(ctx context.Context, s *store.Store, name, vmid string) error {
+	return removeIf(ctx, s, name, func(r store.Record) bool { return r.VMID == vmid && r.Temporary() })
+}
+
+// removeIf is a forced Remove of a VM whose record, read under its lock, meets a condition.
+func removeIf(ctx context.Context, s *store.Store, name string, condition func(store.Record) bool) error {
 	vm, err := s.Lock(ctx, name)
 	if errors.Is(err, store.ErrMissing) {
 		return nil
@@ -46,7 +57,7 @@ func RemoveInstance(ctx context.Context, s *store.Store, name, vmid string) erro
 		return err
 	}
 	defer vm.Unlock()
-	if record, err := s.Read(name); record.VMID != vmid && !errors.Is(err, store.ErrMissing) {
+	if record, err := s.Read(name); !condition(record) && !errors.Is(err, store.ErrMissing) {
 		return nil
 	}
 	removal := BeginRemoval(s)

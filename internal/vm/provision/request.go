@@ -13,6 +13,8 @@ type Request struct {
 	// Settings change the defaults, or for a clone what it inherits.
 	Settings spec.Change
 	Keeper   string // see store.Record
+	// KeepOnFailure makes a temporary VM an ordinary one if its boot or its job fails.
+	KeepOnFailure bool
 
 	// ImageMayBeFile lets Image be a path on the host.
 	ImageMayBeFile bool

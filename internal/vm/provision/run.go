@@ -26,7 +26,7 @@ func Run(ctx context.Context, s *store.Store, request Request, start spec.Start)
 }
 
 // RunTemporary is Run for a VM that ends with this process at the latest. It waits for a login.
-// The caller must Discard the VM.
+// The caller must End or Discard the VM.
 func RunTemporary(ctx context.Context, s *store.Store, request Request, start spec.Start) (*Instance, error) {
 	self, err := process.Identify(os.Getpid())
 	if err != nil {
@@ -43,6 +43,8 @@ type Instance struct {
 
 	store    *store.Store
 	finisher *finisher.Finisher // nil unless the VM is temporary
+
+	keepOnFailure bool
 }
 
 // run makes a temporary VM if there is an owner.
@@ -72,7 +74,7 @@ func run(ctx context.Context, s *store.Store, request Request, start spec.Start,
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		err = saveDiagnostics(context.WithoutCancel(ctx), s, d.Name, err)
 	}
-	instance.Discard(ctx)
+	instance.End(ctx, true)
 	return nil, err
 }
 
@@ -94,6 +96,7 @@ func createAndStart(ctx context.Context, s *store.Store, d *draft, start spec.St
 	if vm.Temporary() { // its finisher watches it to the end
 		instance.finisher = vm.finisher
 		vm.finisher = nil
+		instance.keepOnFailure = d.request.KeepOnFailure
 	}
 	vm.unlock()
 	return instance, nil
