@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"cocoon-macos/internal/engine"
-	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/job"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/provision"
@@ -24,17 +21,16 @@ const jobHelp = "With --rm and a command after --, it runs one job: boot, copy i
 // jobFlags turn `run` or `clone` into one job in a throw-away VM.
 type jobFlags struct {
 	execFlags
-	remove          bool
-	keepOnFailure   bool
-	copyIn, copyOut []string
-	command         []string // what follows --
+	remove        bool
+	keepOnFailure bool
+	files         jobFileFlags
+	command       []string // what follows --
 }
 
 // add also makes the command's own check of its arguments apply to those before --.
 func (f *jobFlags) add(cmd *cobra.Command) {
 	needRemove := newFlagSet()
-	needRemove.StringArrayVar(&f.copyIn, "copy-in", nil, "copy `HOST:GUEST` before the command; repeatable")
-	needRemove.StringArrayVar(&f.copyOut, "copy-out", nil, "copy `GUEST:HOST` after the command, even if it failed; repeatable")
+	f.files.add(needRemove)
 	needRemove.BoolVar(&f.keepOnFailure, "keep-on-failure", false, "if the job fails, leave its VM running as an ordinary one")
 	f.execFlags.add(needRemove)
 	addGroup(cmd.Flags(), groupJob, func(flags *pflag.FlagSet) {
@@ -77,28 +73,12 @@ func anyGiven(flags *pflag.FlagSet) (name string) {
 func (f *jobFlags) before(args []string) []string { return args[:len(args)-len(f.command)] }
 
 func (a *app) runJob(ctx context.Context, e *engine.Engine, request provision.Request, start spec.Start, f jobFlags) error {
-	// Only the host's side may hold a colon.
-	copyIn, err := parseCopies("--copy-in HOST:GUEST", f.copyIn, strings.LastIndex)
-	if err != nil {
-		return err
-	}
-	copyOut, err := parseCopies("--copy-out GUEST:HOST", f.copyOut, strings.Index)
+	files, err := f.files.parse()
 	if err != nil {
 		return err
 	}
 	request.KeepOnFailure = f.keepOnFailure
 	return a.inGuest(ctx, f.execFlags, f.command, func(command access.ExecOptions) (int, error) {
-		return e.RunJob(ctx, job.Job{VM: request, Start: start, Command: command, CopyIn: copyIn, CopyOut: copyOut})
+		return e.RunJob(ctx, job.Job{VM: request, Start: start, Command: command, Files: files})
 	})
-}
-
-func parseCopies(usage string, pairs []string, find func(text, colon string) int) (copies []guest.Copy, err error) {
-	for _, pair := range pairs {
-		colon := find(pair, ":")
-		if colon <= 0 || colon == len(pair)-1 {
-			return nil, fault.Invalid.Errorf("%q is not two paths; write %s, with . for the current or the home folder", pair, usage)
-		}
-		copies = append(copies, guest.Copy{From: pair[:colon], To: pair[colon+1:]})
-	}
-	return copies, nil
 }

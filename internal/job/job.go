@@ -2,16 +2,11 @@
 package job
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
-	"slices"
 	"syscall"
 
 	"cocoon-macos/internal/event"
-	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/vm/spec"
@@ -23,8 +18,7 @@ type Job struct {
 	VM      provision.Request
 	Start   spec.Start
 	Command access.ExecOptions // its timeout counts the command alone, not the boot or the copies
-	CopyIn  []guest.Copy
-	CopyOut []guest.Copy
+	Files   Files
 }
 
 // Run boots a VM, copies in, runs the command, copies out and removes the VM. It returns the command's exit code.
@@ -33,10 +27,8 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	if err := job.Command.Check(); err != nil {
 		return 0, err
 	}
-	for _, files := range job.CopyIn {
-		if _, err := guest.StatSource(ctx, files.From); err != nil {
-			return 0, err
-		}
+	if err := job.Files.check(ctx); err != nil {
+		return 0, err
 	}
 	vm, err := provision.RunTemporary(ctx, s, job.VM, job.Start)
 	if err != nil {
@@ -47,16 +39,14 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 		vm.End(ctx, (err != nil || code != 0) && !outputClosed)
 	}()
 	// These use the login that the start made, since a second one would be much of a warm job's time.
-	for _, files := range job.CopyIn {
-		if err := vm.Client.Upload(ctx, exactCopy(ctx, files)); err != nil {
-			return 0, fmt.Errorf("cannot copy in %s: %w", files.From, err)
-		}
+	if err := job.Files.copyIn(ctx, vm.Client); err != nil {
+		return 0, err
 	}
 	bounded, cancel := job.Command.WithTimeout(ctx)
 	defer cancel()
 	code, err = vm.Client.Exec(bounded, job.Command.Command)
 
-	for _, failure := range copyOut(ctx, s, vm.Started.Name, job.CopyOut) {
+	for _, failure := range job.Files.copyOut(ctx, s, vm.Started.Name) {
 		if err == nil && code == 0 {
 			err = failure
 		} else { // a failed build often lacks its outputs, and its own code says more
@@ -70,31 +60,4 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 		err = context.Cause(ctx)
 	}
 	return code, err
-}
-
-// exactCopy returns a copy whose destination is the path given, and that reports its progress.
-func exactCopy(ctx context.Context, files guest.Copy) guest.Copy {
-	files.Exact = true
-	files.Progress = event.Reporter(ctx)
-	return files
-}
-
-func copyOut(ctx context.Context, s *store.Store, name string, copies []guest.Copy) (failures []error) {
-	// Inner destinations go first, or they could lead through a link that an outer copy brought.
-	depth := func(files guest.Copy) int {
-		absolute, _ := filepath.Abs(files.To) // without a current folder, the copy says so
-		return len(absolute)
-	}
-	innerFirst := func(a, b guest.Copy) int { return cmp.Compare(depth(b), depth(a)) }
-	for _, files := range slices.SortedStableFunc(slices.Values(copies), innerFirst) {
-		// Each has a login of its own, since the command may have broken the last one.
-		err := access.WithGuest(ctx, s, name, guest.Login{}, func(client *guest.Client) error { return client.Download(ctx, exactCopy(ctx, files)) })
-		if ctx.Err() != nil {
-			break
-		}
-		if err != nil {
-			failures = append(failures, fmt.Errorf("cannot copy out %s: %w", files.From, err))
-		}
-	}
-	return failures
 }
