@@ -23,10 +23,16 @@ const (
 	SSHUser     Variable = "COCOON_MACOS_SSH_USER"
 	SSHPassword Variable = "COCOON_MACOS_SSH_PASSWORD"
 	VNCPassword Variable = "COCOON_MACOS_VNC_PASSWORD"
+
+	GitHubToken  Variable = "COCOON_MACOS_GITHUB_TOKEN"
+	GitHubAppKey Variable = "COCOON_MACOS_GITHUB_APP_KEY"
 )
 
 // RecoveryURL names a mirror of the server from which Apple's recovery images come.
 const RecoveryURL Variable = "COCOON_MACOS_RECOVERY_URL"
+
+// GitHubReleaseURL names a mirror of GitHub's description of the latest release of its runner.
+const GitHubReleaseURL Variable = "COCOON_MACOS_GITHUB_RELEASE_URL"
 
 const logLevel Variable = "COCOON_MACOS_LOG_LEVEL"
 
@@ -34,7 +40,9 @@ const logLevel Variable = "COCOON_MACOS_LOG_LEVEL"
 func (v Variable) Get() string { return os.Getenv(string(v)) }
 
 // Secret reports whether the variable is kept from child processes.
-func (v Variable) Secret() bool { return v == SMCKey || v == SSHPassword || v == VNCPassword }
+func (v Variable) Secret() bool {
+	return v == SMCKey || v == SSHPassword || v == VNCPassword || v == GitHubToken || v == GitHubAppKey
+}
 
 // LogLevel returns the level from which messages are shown.
 func LogLevel() (level slog.Level, err error) {

@@ -53,6 +53,9 @@ func (d Dir) Queue() string { return filepath.Join(d.root, "queue") }
 // Jobs holds a file for each current or recent job. It is made when first needed.
 func (d Dir) Jobs() string { return filepath.Join(d.root, "jobs") }
 
+// Runners holds a folder for each scale set that a GitHub runner has served. It is made when first needed.
+func (d Dir) Runners() string { return filepath.Join(d.root, "runners") }
+
 // Folders lists the folders directly under the root.
 func (d Dir) Folders() []string {
 	return []string{

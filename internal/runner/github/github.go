@@ -1,0 +1,136 @@
+// Package github serves a runner scale set of GitHub Actions: a fresh VM for each job, through GitHub's own client.
+//
+// A runner does not depend on this process. Its VM carries the scale set's key, its name is in a ledger before
+// GitHub hears it, and its exit code is left in the guest. So the next start can take over after a kill.
+package github
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/job"
+	"cocoon-macos/internal/wait"
+)
+
+// tidyTimeout is how long GitHub gets to remove the registrations, after the last VM has gone.
+const tidyTimeout = 15 * time.Second
+
+// Serve runs the scale set's jobs until ctx ends. It then takes no more, and returns once the running ones have finished.
+func Serve(ctx context.Context, e *engine.Engine, config Config) error {
+	config, err := config.checked()
+	if err != nil {
+		return err
+	}
+	secrets, err := config.Credentials.read(ctx)
+	if err != nil {
+		return err
+	}
+	dropSecretVariables()
+	ledger, err := e.OpenLedger(config.key())
+	if errors.Is(err, job.ErrLedgerOpen) {
+		return fault.Conflict.Errorf("another process already serves the scale set %q from %s; stop it first", config.Name, e.StateDir())
+	}
+	if err != nil {
+		return err
+	}
+	defer ledger.Close()
+
+	p := &pool{
+		config: config, engine: e, ledger: ledger, wake: wait.NewSignal(),
+		service: &service{config: config, credentials: secrets},
+		demand:  demand{minIdle: config.MinIdle, max: config.Max},
+	}
+	if err := p.tryVM(ctx); err != nil {
+		return err
+	}
+	p.archive, err = openArchive(ctx, config.CopyRunner, ledger.CacheFolder())
+	if err != nil {
+		return err
+	}
+	if err := p.service.checkAccess(ctx); err != nil {
+		return err
+	}
+	return p.serve(ctx)
+}
+
+// tryVM makes one VM and removes it, so that a mistake in its settings shows now and not at the first job.
+// That also pulls the image, or prepares a warm source's RAM.
+func (p *pool) tryVM(ctx context.Context) error {
+	request, err := p.request(ctx, p.newName())
+	if err != nil {
+		return err
+	}
+	vm, err := p.engine.Create(ctx, request, nil)
+	if err != nil {
+		return err
+	}
+	p.removeVM(ctx, vm.Name)
+	return nil
+}
+
+// checkAccess fails if GitHub refuses the credentials or the names. Any other failure may pass, and is left to the retries.
+func (s *service) checkAccess(ctx context.Context) error {
+	err := s.ensureSet(ctx)
+	switch status := statusOf(err); {
+	case status == http.StatusUnauthorized:
+		return fmt.Errorf("GitHub does not accept the credentials: %s", s.describe(err))
+	case status == http.StatusForbidden, status == http.StatusNotFound:
+		return fmt.Errorf("%s does not exist, or the credentials may not manage its runners: %s", s.config.URL, s.describe(err))
+	case status == http.StatusOK && strings.Contains(err.Error(), "no runner group found"):
+		return fault.Invalid.Errorf("%s has no runner group %q", s.config.URL, s.config.Group)
+	}
+	return context.Cause(ctx)
+}
+
+// serve runs the pool. The end of signalled only begins the drain, so the work has contexts of its own.
+func (p *pool) serve(signalled context.Context) error {
+	ctx := context.WithoutCancel(signalled)
+	runners, endRunners := context.WithCancelCause(ctx)
+	defer endRunners(nil)
+	tidying, endTidying := context.WithCancelCause(ctx)
+	defer endTidying(nil)
+	p.tidying = tidying
+	if err := p.takeOver(runners); err != nil {
+		return err
+	}
+
+	var background sync.WaitGroup
+	background.Go(func() { (&subscriber{service: p.service, pool: p}).run(tidying) })
+	background.Go(func() { p.archive.keepCurrent(tidying) })
+	background.Go(func() {
+		<-signalled.Done()
+		event.Noticef(ctx, "taking no more jobs; those that run get %s to finish", p.config.DrainTimeout)
+		p.drain()
+		if wait.Sleep(tidying, p.config.DrainTimeout) == nil {
+			endRunners(fault.Timeout.Errorf("it had not finished within %s", p.config.DrainTimeout))
+		}
+	})
+	p.run(runners)
+	cutShort := context.Cause(runners)
+	endRunners(nil)
+
+	giveUp := time.AfterFunc(tidyTimeout, func() { endTidying(errors.New("this process is ending")) })
+	defer giveUp.Stop()
+	p.tasks.Wait()
+	endTidying(nil)
+	background.Wait()
+
+	if p.config.DeleteSet && p.service.setID.Load() != 0 {
+		if err := p.service.deleteSet(ctx); err != nil {
+			return fmt.Errorf("cannot delete the scale set: %s", p.service.describe(err))
+		}
+	}
+	if cutShort != nil {
+		return fault.Timeout.Errorf("runners were removed before they had finished; --drain-timeout gives them longer")
+	}
+	event.Noticef(ctx, "stopped")
+	return nil
+}

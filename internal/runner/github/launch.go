@@ -1,0 +1,123 @@
+package github
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/vm/provision"
+	"cocoon-macos/internal/wait"
+)
+
+const (
+	registerTimeout = 15 * time.Minute
+	copyTimeout     = 15 * time.Minute
+	// maxConfigAge is the age at which a runner's secret is replaced before use, as after a long wait for a place.
+	maxConfigAge = 15 * time.Minute
+)
+
+// instance is one runner with its VM. Both have its name.
+type instance struct {
+	name     string
+	cancel   context.CancelCauseFunc
+	reported chan struct{} // closed when GitHub calls its job complete
+
+	// The pool's lock guards the rest.
+	runnerState
+	result       string // of its job, in GitHub's word
+	retireDelays backoff
+}
+
+// registration is the outcome of registering a runner.
+type registration struct {
+	jitConfig string
+	at        time.Time
+	err       error
+}
+
+// launch makes a runner's VM, starts the runner in it, and returns when that has exited.
+func (p *pool) launch(ctx context.Context, in *instance) (exit, error) {
+	// GitHub is asked during the boot, so that its answer costs the job no time.
+	registering, stopRegistering := context.WithCancel(ctx)
+	defer stopRegistering()
+	pending := make(chan registration, 1)
+	go func() { pending <- p.register(registering, in.name) }()
+
+	client, err := p.boot(ctx, in)
+	if err != nil {
+		stopRegistering()
+		<-pending
+		return exit{}, err
+	}
+	defer client.Close()
+	registered := <-pending
+	if time.Since(registered.at) > maxConfigAge {
+		registered = p.register(ctx, in.name)
+	}
+	if registered.err != nil {
+		return exit{}, registered.err
+	}
+
+	// From here on the runner may get a job, so it is retired only with GitHub's consent.
+	p.change(func() {
+		in.phase = running
+		in.since = time.Now()
+	})
+	if ctx.Err() != nil {
+		return exit{}, context.Cause(ctx)
+	}
+	event.Noticef(ctx, "%s is up", in.name)
+	exit, err := startRunner(ctx, client, in.name, p.config.RunnerDir, registered.jitConfig)
+	if err != nil {
+		exit, err = p.followAgain(ctx, in, err)
+	}
+	exit.output = hide(exit.output, registered.jitConfig)
+	return exit, err
+}
+
+func (p *pool) register(ctx context.Context, name string) registration {
+	result := registration{at: time.Now()}
+	if result.err = p.ledger.Add(name); result.err != nil {
+		return result
+	}
+	result.err = wait.Within(ctx, registerTimeout, "GitHub did not register the runner", func(ctx context.Context) error {
+		return p.service.retry(ctx, "register "+name, func() (err error) {
+			// A request that was cut off could still register the runner, after we had looked for it.
+			result.jitConfig, err = p.service.register(p.tidying, name)
+			return err
+		})
+	})
+	return result
+}
+
+// request describes a VM of this scale set.
+func (p *pool) request(ctx context.Context, name string) (provision.Request, error) {
+	request, err := p.config.Template.Request(ctx, p.engine, p.config.Source, name)
+	request.Keeper = p.keeper()
+	return request, err
+}
+
+// boot returns a login to a new VM that has the runner's files.
+func (p *pool) boot(ctx context.Context, in *instance) (*guest.Client, error) {
+	request, err := p.request(ctx, in.name)
+	if err != nil {
+		return nil, err
+	}
+	vm, err := p.engine.RunLoggedIn(ctx, request, p.config.Template.Start())
+	if err != nil {
+		return nil, err
+	}
+	if p.archive == nil {
+		return vm.Client, nil
+	}
+	err = wait.Within(ctx, copyTimeout, "it did not finish", func(ctx context.Context) error {
+		return p.archive.copyTo(ctx, vm.Client, p.config.RunnerDir)
+	})
+	if err != nil {
+		_ = vm.Client.Close()
+		return nil, fmt.Errorf("cannot copy the runner in: %w", err)
+	}
+	return vm.Client, nil
+}
