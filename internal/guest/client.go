@@ -49,6 +49,8 @@ type Client struct {
 	conn     ssh.Conn
 	login    Login
 	awaitEnd AwaitEnd
+
+	copiesAsRoot bool
 }
 
 // Connect makes one attempt to log in.

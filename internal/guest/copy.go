@@ -2,10 +2,15 @@ package guest
 
 import (
 	"archive/tar"
+	"context"
+	"errors"
 	"io"
 	"path"
 	"strings"
 
+	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/ignore"
 	"cocoon-macos/internal/progress"
 )
 
@@ -17,24 +22,74 @@ const stagePrefix = ".cocoon-macos-"
 // into a destination that is a folder, or else takes its name; of a source that ends
 // in "/." only the contents go. A link given as the source is followed, and links
 // inside it are kept. A guest path is absolute, or relative to the home folder.
+//
+// A source in the guest that does not exist is tried as a glob. Its matches go into the destination,
+// a folder that is made if need be, with their paths from the first wildcard on.
 type Copy struct {
 	From, To string
 	// Exact makes a folder become To whether or not that exists, and makes missing parents.
-	Exact    bool
-	Progress progress.Func
+	Exact bool
+	// Parents makes the missing folders of To, which is itself one if it ends in a slash.
+	Parents bool
+	// IgnoreMissing makes a source that does not exist a notice.
+	IgnoreMissing bool
+	Ignore        ignore.Rules // what an upload leaves out of a folder
+	Progress      progress.Func
+}
+
+// CopyingAsRoot returns a client on the same connection whose copies read and write as root, if on is true.
+func (c *Client) CopyingAsRoot(on bool) *Client {
+	client := *c
+	client.copiesAsRoot = on
+	return &client
+}
+
+// runCopyTask runs a step of a copy.
+func (c *Client) runCopyTask(ctx context.Context, t task) error {
+	t.sudo = c.copiesAsRoot
+	return c.runTask(ctx, t)
+}
+
+// missingSourceError tells a source that does not exist from a destination that does not.
+type missingSourceError struct{ error }
+
+func (e missingSourceError) Unwrap() error { return e.error }
+
+func missingSource(format, name string) error {
+	return missingSourceError{fault.NotFound.Errorf(format, name)}
+}
+
+func isMissingSource(err error) bool {
+	_, ok := errors.AsType[missingSourceError](err)
+	return ok
+}
+
+// allowMissing returns err, unless that is a missing source which the copy can do without.
+func (c Copy) allowMissing(ctx context.Context, err error) error {
+	if !c.IgnoreMissing || !isMissingSource(err) {
+		return err
+	}
+	event.Noticef(ctx, "skipped a copy: %v", err)
+	return nil
+}
+
+// sourceName returns the name that a source has in a folder. One like "." has none, and only its contents go.
+func sourceName(source string) (name string, named bool) {
+	name = strings.TrimRight(source, "/")
+	name = name[strings.LastIndexByte(name, '/')+1:]
+	return name, name != "" && name != "." && name != ".." && name != "~"
 }
 
 // placement is where a copied tree goes: to name in folder, where "." is the folder itself.
 type placement struct{ folder, name string }
 
 func (c Copy) place(to string, fromFolder, toFolder bool) placement {
-	name := c.From
-	if trimmed := strings.TrimRight(name, "/"); trimmed != "" {
-		name = trimmed[strings.LastIndexByte(trimmed, '/')+1:]
+	name, named := sourceName(c.From)
+	if c.Parents && strings.HasSuffix(to, "/") {
+		toFolder = true
 	}
-	nameless := name == "." || name == ".." || name == "~" || strings.Trim(name, "/") == ""
 	switch {
-	case toFolder && fromFolder && (nameless || c.Exact):
+	case toFolder && fromFolder && (!named || c.Exact):
 		return placement{to, "."}
 	case toFolder, !fromFolder && strings.HasSuffix(to, "/"):
 		return placement{to, name}

@@ -27,15 +27,41 @@ else
 	exit 83
 fi`
 
-// receive calls use with the guest's file or tree, which is untrusted. Only
-// when it returns nil has the guest confirmed that the tree was whole.
-func (c *Client) receive(ctx context.Context, from string, use func(source tree, folder bool) error) error {
+// sourceKind is what a path in the guest has turned out to be.
+type sourceKind int
+
+const (
+	sourceFile sourceKind = iota
+	sourceFolder
+	sourceMatches // of a glob
+)
+
+// receive calls use with the guest's file, tree or matches, which are untrusted.
+// Only when it returns nil has the guest confirmed that the tree was whole.
+func (c *Client) receive(ctx context.Context, from string, use func(tree, sourceKind) error) error {
+	used := false
+	err := c.receivePacked(ctx, from, task{script: packScript, args: []string{pathArgument(from)}}, func(source tree, kind sourceKind) error {
+		used = true
+		return use(source, kind)
+	})
+	if used || fault.KindOf(err) != fault.NotFound {
+		return err
+	}
+	if g, isGlob := parseGlob(from); isGlob {
+		return c.receiveMatches(ctx, g, use)
+	}
+	return missingSourceError{err}
+}
+
+// receivePacked runs a task that packs the path from, and calls use with the tree in its output.
+func (c *Client) receivePacked(ctx context.Context, from string, pack task, use func(tree, sourceKind) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reader, writer := io.Pipe()
+	pack.stdout = writer
 	ended := make(chan error, 1)
 	go func() {
-		err := copyError(from, c.runTask(ctx, task{script: packScript, args: []string{pathArgument(from)}, stdout: writer}))
+		err := copyError(from, c.runCopyTask(ctx, pack))
 		ended <- err
 		writer.CloseWithError(err)
 	}()
@@ -54,13 +80,13 @@ func (c *Client) receive(ctx context.Context, from string, use func(source tree,
 	return err
 }
 
-func readPacked(ctx context.Context, from *bufio.Reader, use func(source tree, folder bool) error) error {
+func readPacked(ctx context.Context, from *bufio.Reader, use func(tree, sourceKind) error) error {
 	kind, err := from.ReadSlice('\n')
 	switch {
 	case string(kind) == "folder\n":
-		err = use(archiveTree(ctx, from), true)
+		err = use(archiveTree(ctx, from), sourceFolder)
 	case string(kind) == "file\n":
-		err = use(fileTree(from), false)
+		err = use(fileTree(from), sourceFile)
 	default:
 		return errors.Join(errors.New("the guest sent no archive"), err)
 	}
@@ -97,14 +123,16 @@ func fileTree(from io.Reader) tree {
 	}
 }
 
-// Download copies a file or a tree to the host. Nothing that the guest sends
+// Download copies a file, a tree or the matches of a glob to the host. Nothing that the guest sends
 // can lead outside the destination, or leave a set-uid file or a device there.
 func (c *Client) Download(ctx context.Context, job Copy) (err error) {
 	var staged *stage
-	err = c.receive(ctx, job.From, func(source tree, folder bool) (err error) {
-		info, statErr := os.Stat(job.To)
-		to := job.place(job.To, folder, statErr == nil && info.IsDir())
-		if job.Exact {
+	err = c.receive(ctx, job.From, func(source tree, kind sourceKind) (err error) {
+		to := job.place(job.To, kind == sourceFolder, isHostFolder(job.To))
+		if kind == sourceMatches {
+			to = placement{job.To, "."}
+		}
+		if job.Exact || job.Parents || kind == sourceMatches {
 			if err := os.MkdirAll(to.folder, 0o777); err != nil {
 				return err
 			}
@@ -116,10 +144,11 @@ func (c *Client) Download(ctx context.Context, job Copy) (err error) {
 		if err != nil {
 			return err
 		}
+		staged.makesParents = kind == sourceMatches
 		return source.metered(job.Progress, "copying "+job.From, 0)(staged.add)
 	})
 	if staged == nil {
-		return err
+		return job.allowMissing(ctx, err)
 	}
 	defer func() { err = errors.Join(err, staged.close()) }()
 	if err != nil {
@@ -131,29 +160,9 @@ func (c *Client) Download(ctx context.Context, job Copy) (err error) {
 	return nil
 }
 
-// DownloadArchive writes a tar stream of the guest's file under its own name, or of
-// its folder's contents. The stream has its closing blocks only if the copy was whole.
-func (c *Client) DownloadArchive(ctx context.Context, from string, to io.Writer) error {
-	archive := tar.NewWriter(to)
-	buffer := make([]byte, streamBuffer)
-	err := c.receive(ctx, from, func(source tree, folder bool) error {
-		top := "."
-		if !folder {
-			top = path.Base(from)
-		}
-		return source(func(entry *tar.Header, content io.Reader) error {
-			return writeEntry(archive, under(top, entry), content, buffer)
-		})
-	})
-	if err != nil {
-		return err
-	}
-	return archive.Close()
-}
-
 // DownloadFile writes the content of one of the guest's files.
 func (c *Client) DownloadFile(ctx context.Context, file string, to io.Writer) error {
-	return copyError(file, c.runTask(ctx, task{
+	return copyError(file, c.runCopyTask(ctx, task{
 		script: `[ -e "$1" ] || exit 83; [ ! -d "$1" ] || exit 84; exec cat "$1"`,
 		args:   []string{pathArgument(file)}, stdout: to,
 	}))

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"unicode"
@@ -15,16 +14,18 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/ignore"
 	"cocoon-macos/internal/vocab"
 )
 
-// walkHost calls visit for a file, or for a folder and all below it, with the
-// name inside the tree and the path on the host. Only the top may be a link to follow.
-func walkHost(ctx context.Context, top string, visit func(name, file string, info fs.FileInfo) error) error {
+// walkHost calls visit for a file, or for a folder and all that the rules keep below it.
+// Only the top may be a link to follow.
+func walkHost(ctx context.Context, top string, rules ignore.Rules, visit ignore.Visitor) error {
 	info, err := os.Stat(top)
 	if errors.Is(err, os.ErrNotExist) {
-		return fault.NotFound.Errorf("%q does not exist on the host", top)
+		return missingSource("%q does not exist on the host", top)
 	}
 	if err != nil {
 		return err
@@ -36,41 +37,37 @@ func walkHost(ctx context.Context, top string, visit func(name, file string, inf
 		const interactiveField vocab.Field = "interactive"
 		return fault.Invalid.Errorf("%q is not a file or a folder; pipe a stream through %s", top, vocab.Exec.With(interactiveField, ""))
 	}
-	root, err := filepath.EvalSymlinks(top)
-	if err != nil {
+	if err := visit(".", top, info); err != nil {
 		return err
 	}
-	return filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		if err := context.Cause(ctx); err != nil {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		name, err := filepath.Rel(root, file)
-		if err != nil {
-			return err
-		}
-		return visit(name, file, info)
-	})
+	return rules.Walk(ctx, top, visit)
 }
 
-// SourceInfo describes a file or a tree on the host.
-type SourceInfo struct {
+// CheckUpload reports what would keep the source from being copied to a guest.
+func (c Copy) CheckUpload(ctx context.Context) error {
+	if err := c.Ignore.Check(); err != nil {
+		return err
+	}
+	_, err := statSource(ctx, c.From, c.Ignore)
+	if c.IgnoreMissing && isMissingSource(err) {
+		return nil
+	}
+	return err
+}
+
+// sourceInfo describes a file or a tree on the host.
+type sourceInfo struct {
 	Folder bool
 	Bytes  int64
 }
 
-// StatSource measures a source for Upload, and reports what would keep it from being copied.
-func StatSource(ctx context.Context, top string) (SourceInfo, error) {
-	var found SourceInfo
+// statSource measures a source for Upload, and reports what would keep it from being copied.
+func statSource(ctx context.Context, top string, rules ignore.Rules) (sourceInfo, error) {
+	ctx = event.With(ctx, func(event.Event) {}) // the walk that copies gives the same warnings
+	var found sourceInfo
 	names := foldedNames{}
 	links := hardLinks{}
-	err := walkHost(ctx, top, func(name, _ string, info fs.FileInfo) error {
+	err := walkHost(ctx, top, rules, func(name, _ string, info fs.FileInfo) error {
 		found.Folder = found.Folder || info.IsDir()
 		if info.Mode().IsRegular() && links.firstName(name, info) == name {
 			found.Bytes += info.Size()
@@ -80,10 +77,10 @@ func StatSource(ctx context.Context, top string) (SourceInfo, error) {
 	return found, err
 }
 
-func hostTree(ctx context.Context, top string) tree {
+func hostTree(ctx context.Context, top string, rules ignore.Rules) tree {
 	return func(visit visitor) error {
 		links := hardLinks{}
-		return walkHost(ctx, top, func(name, file string, info fs.FileInfo) (err error) {
+		return walkHost(ctx, top, rules, func(name, file string, info fs.FileInfo) (err error) {
 			entry := &tar.Header{Name: name, Mode: modeBits(info.Mode()), ModTime: info.ModTime()}
 			switch info.Mode().Type() {
 			case fs.ModeDir:
@@ -150,10 +147,7 @@ type foldedNames map[string]string
 
 func (s foldedNames) add(name string) error {
 	for ; name != "."; name = path.Dir(name) {
-		folded := strings.Map(foldCase, norm.NFD.String(name))
-		if !utf8.ValidString(name) {
-			folded = name // folding would make all bad bytes alike
-		}
+		folded := foldName(name)
 		other, seen := s[folded]
 		if seen && other != name {
 			return fault.Invalid.Errorf("macOS cannot tell %+q from %+q, as it ignores case and how accents are encoded; rename one", other, name)
@@ -167,6 +161,13 @@ func (s foldedNames) add(name string) error {
 		}
 	}
 	return nil
+}
+
+func foldName(name string) string {
+	if !utf8.ValidString(name) {
+		return name // folding would make all bad bytes alike
+	}
+	return strings.Map(foldCase, norm.NFD.String(name))
 }
 
 func foldCase(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }

@@ -25,6 +25,9 @@ type stage struct {
 	top         string // the tree's name in both
 	folders     []stagedFolder
 	buffer      []byte
+
+	// makesParents is for a tree that lacks entries for some folders. One that is there already keeps its mode.
+	makesParents bool
 }
 
 // stagedFolder holds what a folder gets last, since filling it needs write access and changes its time.
@@ -60,6 +63,11 @@ func (s *stage) add(entry *tar.Header, content io.Reader) error {
 	entry = under(s.top, entry)
 	if entry.Name == "." {
 		return nil // the user's own folder keeps its mode
+	}
+	if s.makesParents {
+		if err := s.inside.MkdirAll(path.Dir(entry.Name), 0o777); err != nil {
+			return err
+		}
 	}
 	mode := entry.FileInfo().Mode().Perm()
 	switch entry.Typeflag {

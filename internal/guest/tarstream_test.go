@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/ignore"
 )
 
 // bzipped is an archive of the file "a", which holds "evil". Go has no writer for bzip2.
@@ -100,10 +101,10 @@ func TestHardLinksAreSentOnce(t *testing.T) {
 	check(t, os.WriteFile(home+"/outside", []byte("two"), 0o600))
 	check(t, os.Link(top+"/a", top+"/sub/b"))
 	check(t, os.Link(home+"/outside", top+"/c"))
-	if got, err := listing(hostTree(t.Context(), top)); err != nil || !slices.Equal(got, []string{"a:one", "c:two", "sub/b=a"}) {
+	if got, err := listing(hostTree(t.Context(), top, ignore.Rules{})); err != nil || !slices.Equal(got, []string{"a:one", "c:two", "sub/b=a"}) {
 		t.Errorf("got %q and %v", got, err)
 	}
-	if found, err := StatSource(t.Context(), top); err != nil || found.Bytes != 6 {
+	if found, err := statSource(t.Context(), top, ignore.Rules{}); err != nil || found.Bytes != 6 {
 		t.Errorf("got %+v and %v, want 6 bytes", found, err)
 	}
 }

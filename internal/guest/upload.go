@@ -13,6 +13,7 @@ import (
 	"path"
 	"strconv"
 
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/vocab"
 )
@@ -60,24 +61,36 @@ merge() {
 
 // Upload copies a file or a tree from the host.
 func (c *Client) Upload(ctx context.Context, job Copy) error {
-	found, err := StatSource(ctx, job.From)
+	found, err := statSource(ctx, job.From, job.Ignore)
+	if err != nil {
+		return job.allowMissing(ctx, err)
+	}
+	toFolder, err := c.isFolder(ctx, job.To)
 	if err != nil {
 		return err
 	}
-	to := pathArgument(job.To)
-	err = c.runTask(ctx, task{script: `[ -d "$1" ]`, args: []string{to}})
-	if err != nil && !isTaskError(err) {
-		return err
+	source := hostTree(ctx, job.From, job.Ignore).metered(job.Progress, "copying "+job.From, found.Bytes)
+	return c.send(ctx, source, job.place(pathArgument(job.To), found.Folder, toFolder), job.Exact || job.Parents)
+}
+
+func (c *Client) isFolder(ctx context.Context, name string) (bool, error) {
+	err := c.runCopyTask(ctx, task{script: `[ -d "$1" ]`, args: []string{pathArgument(name)}})
+	if isTaskError(err) {
+		return false, nil
 	}
-	toFolder := err == nil
-	source := hostTree(ctx, job.From).metered(job.Progress, "copying "+job.From, found.Bytes)
-	return c.send(ctx, source, job.place(to, found.Folder, toFolder), job.Exact)
+	return err == nil, err
 }
 
 // UploadArchive unpacks a tar stream into a folder of the guest, which is made if need be.
 // The stream may be compressed with gzip or bzip2.
 func (c *Client) UploadArchive(ctx context.Context, archive io.Reader, folder string) error {
 	return c.send(ctx, streamTree(ctx, archive), placement{pathArgument(folder), "."}, true)
+}
+
+// CheckArchive reads a tar stream to its end, and reports what UploadArchive would refuse in it.
+func CheckArchive(ctx context.Context, archive io.Reader) error {
+	ctx = event.With(ctx, func(event.Event) {}) // the upload gives the same warnings
+	return streamTree(ctx, archive)(func(*tar.Header, io.Reader) error { return context.Cause(ctx) })
 }
 
 // streamTree reads a user's tar stream, and fails unless it is whole and macOS can tell its names apart.
@@ -109,7 +122,7 @@ func (c *Client) send(ctx context.Context, source tree, to placement, makeFolder
 	if makeFolder {
 		args[1] = "make"
 	}
-	return copyError(to.folder, c.runTask(ctx, task{script: unpackScript, args: args, stdin: reader}))
+	return copyError(to.folder, c.runCopyTask(ctx, task{script: unpackScript, args: args, stdin: reader}))
 }
 
 // packTree writes the archive that unpackScript reads.
@@ -155,12 +168,12 @@ func (c *Client) UploadFile(ctx context.Context, content io.Reader, file string,
 	}
 	staged := folder + stagePrefix + rand.Text()
 	// A lost connection looks like the end of the stream, so the rename is a step of its own.
-	err := c.runTask(ctx, task{
+	err := c.runCopyTask(ctx, task{
 		script: `[ -d "$1" ] || exit 83; [ ! -d "$2" ] || exit 84; umask 077; exec cat >"$3"`,
 		args:   []string{folder, folder + name, staged}, stdin: content,
 	})
 	if err == nil {
-		err = c.runTask(ctx, task{
+		err = c.runCopyTask(ctx, task{
 			script: `chmod "$1" "$2" && mv -f "$2" "$3"`,
 			args:   []string{strconv.FormatInt(modeBits(mode), 8), staged, folder + name},
 		})
@@ -168,7 +181,7 @@ func (c *Client) UploadFile(ctx context.Context, content io.Reader, file string,
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), terminateTimeout)
 		defer cancel()
-		_ = c.runTask(ctx, task{script: `rm -f "$1"`, args: []string{staged}}) // the first failure is the one to report
+		_ = c.runCopyTask(ctx, task{script: `rm -f "$1"`, args: []string{staged}}) // the first failure is the one to report
 	}
 	return copyError(file, err)
 }
