@@ -28,6 +28,7 @@ type eventBuffer struct {
 	mu        sync.Mutex
 	warnings  []string
 	notices   []string          // not sent yet
+	stalled   bool              // a notice has announced a long wait
 	retry     string            // the latest, not sent yet
 	transfers []progress.Update // the latest update of each transfer, not sent yet
 }
@@ -38,6 +39,9 @@ func (b *eventBuffer) add(e event.Event) {
 	defer b.mu.Unlock()
 	if e.Retry {
 		b.retry = e.Message
+	}
+	if e.Stall {
+		b.stalled = true
 	}
 	switch {
 	case e.Kind == event.Warning && len(b.warnings) < maxMessages:
@@ -64,12 +68,12 @@ func (b *eventBuffer) allWarnings() []string {
 	return slices.Clone(b.warnings)
 }
 
-// takeLines removes and returns the unsent notices, progress and retry. Notices alone do not begin a stream,
+// takeLines removes and returns the unsent notices, progress and retry. Ordinary notices do not begin a stream,
 // since its first line sends a success status, and an early error should get an error status.
 func (b *eventBuffer) takeLines(statusSent bool) (lines []line[none]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if statusSent || len(b.transfers) > 0 || b.retry != "" {
+	if statusSent || b.stalled || len(b.transfers) > 0 || b.retry != "" {
 		for _, notice := range b.notices {
 			lines = append(lines, line[none]{Notice: notice})
 		}

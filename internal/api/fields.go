@@ -69,8 +69,10 @@ func (f vncFields) vnc() (*spec.VNC, error) {
 // bootFields apply to one start, and are not saved.
 type bootFields struct {
 	vncFields
-	Wait        bool         `json:"wait,omitempty" jsonschema:"answer once a login works"`
-	WaitTimeout durationText `json:"wait_timeout,omitempty" jsonschema:"such as 90s; a bare number is seconds; 30m if left out"`
+	Wait         bool         `json:"wait,omitempty" jsonschema:"answer once a login works"`
+	WaitTimeout  durationText `json:"wait_timeout,omitempty" jsonschema:"such as 90s; a bare number is seconds; 30m if left out"`
+	Queue        bool         `json:"queue,omitempty" jsonschema:"if the host is at its limits, wait for a place"`
+	QueueTimeout durationText `json:"queue_timeout,omitempty" jsonschema:"for that; implies queue; 24h if left out"`
 }
 
 func (f bootFields) start() (spec.Start, error) {
@@ -79,5 +81,10 @@ func (f bootFields) start() (spec.Start, error) {
 		return spec.Start{}, err
 	}
 	timeout, err := f.WaitTimeout.duration("wait_timeout", spec.DefaultWaitTimeout)
-	return spec.Start{VNC: vnc, Wait: f.Wait, WaitTimeout: timeout}, err
+	if err != nil {
+		return spec.Start{}, err
+	}
+	start := spec.Start{VNC: vnc, Wait: f.Wait, WaitTimeout: timeout, Queue: f.Queue || f.QueueTimeout != ""}
+	start.QueueTimeout, err = f.QueueTimeout.duration("queue_timeout", spec.DefaultQueueTimeout)
+	return start, err
 }

@@ -43,6 +43,7 @@ func (s *Server) routeTable() []route {
 		{"POST /v1/vms/{name}/export", "vmExport", "Push a VM's system disk as one flat blob", jsonOp(s.exportVM).responding(linesType, jsonType).orTask()},
 
 		{"POST /v1/vms/{name}/exec", "vmExec", "Run a command in the guest", jsonOp(s.exec).responding(linesType)},
+		{"GET /v1/jobs", "jobList", "List waiting, running and recent jobs", jsonOp(s.listJobs)},
 		{"POST /v1/jobs", "vmJob", "Run a command in a throw-away VM", jsonOp(s.runJob).responding(linesType)},
 		{"GET /v1/vms/{name}/file", "vmGetFile", "Download a file of the guest", rawOp(bytesType, s.getFile)},
 		{"PUT /v1/vms/{name}/file", "vmPutFile", "Write a file in the guest, all or nothing", jsonOp(s.putFile).uploading(bytesType)},
@@ -72,6 +73,8 @@ func (s *Server) routeTable() []route {
 
 		{"GET /v1/events", "hostEvents", "Follow every change to VMs and images", rawOp(eventsType, s.followEvents).sendingEvents(reflect.TypeFor[changeEvent]())},
 		{"GET /v1/doctor", "hostDoctor", "Check that the host can run macOS", jsonOp(s.doctor)},
+		{"GET /v1/limits", "hostLimits", "Show the host's limits, their use and the queue", jsonOp(s.showLimits)},
+		{"PATCH /v1/limits", "hostSetLimits", "Set how many VMs may run at once, and their memory", jsonOp(s.setLimits)},
 		{"GET /v1/df", "hostDf", "Show what uses the space", jsonOp(s.df)},
 		{"POST /v1/gc", "hostGC", "Remove what nothing needs", jsonOp(s.collect)},
 		{"POST /v1/verify", "hostVerify", "Check every layer and record", jsonOp(s.verify).responding(jsonType, linesType)},

@@ -35,6 +35,7 @@ func newSchemas() *schemas {
 	addSettings(pending, spec.Changeable())
 	return &schemas{named: map[string]*jsonschema.Schema{}, options: jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
 		reflect.TypeFor[durationText]():    {Types: []string{"string", "number"}},
+		reflect.TypeFor[sizeText]():        {Types: []string{"string", "number"}},
 		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
 		reflect.TypeFor[time.Time]():       {Type: "string", Format: "date-time"},
 		reflect.TypeFor[json.RawMessage](): {Type: "object"},

@@ -27,6 +27,8 @@ var verbRoutes = map[vocab.Verb]string{
 	vocab.RemoveImage:   "DELETE /v1/images/{ref...}",
 	vocab.Collect:       "POST /v1/gc",
 	vocab.Doctor:        "GET /v1/doctor",
+	vocab.ShowLimits:    "GET /v1/limits",
+	vocab.SetLimits:     "PATCH /v1/limits",
 }
 
 // spelling implements vocab.Words for the API: a field is its name in JSON, and a verb is its route.

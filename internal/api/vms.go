@@ -19,7 +19,7 @@ func (s *Server) inspectVM(c *call, _ none) (spec.Status, error) {
 
 // firstBoot says whether and how a new VM is started.
 type firstBoot struct {
-	Start bool `json:"start,omitempty" jsonschema:"boot it too; wait implies this"`
+	Start bool `json:"start,omitempty" jsonschema:"boot it too; wait and queue imply this"`
 	bootFields
 }
 
@@ -52,7 +52,7 @@ func (s *Server) createOrRun(c *call, request provision.Request, boot firstBoot)
 	switch {
 	case err != nil:
 		return spec.Status{}, err
-	case boot.Start || boot.Wait:
+	case boot.Start || start.Wait || start.Queue:
 		started, err := s.engine.Run(c.ctx, request, start)
 		return started.Status, err
 	case start.VNC != nil:

@@ -1,26 +1,30 @@
-// Package capacity decides whether the host has a slot and memory for another VM.
-// It counts the VMs of one process.
+// Package capacity decides whether the host has a place for another VM, and who waits for one.
+//
+// A running QEMU is its own place, and is observed, never recorded. A start holds a ticket from when it asks
+// until its QEMU runs. So a kill or a reboot of the host leaves no count to correct.
 package capacity
 
 import (
 	"fmt"
-	"sync"
 
 	"cocoon-macos/internal/size"
 )
 
-// Limits are what all VMs together may take.
-type Limits struct {
-	Slots     int // a VM takes one
-	MemoryMiB int64
+// Amount is what some VMs take together.
+type Amount struct {
+	VMs       int   `json:"vms"`
+	MemoryMiB int64 `json:"memory_mib"`
 }
+
+// Limits are what all VMs together may take. A limit of 0 is none.
+type Limits Amount
 
 // Resource is something that VMs can run out of.
 type Resource string
 
 // The resources.
 const (
-	Slots  Resource = "slots"
+	VMs    Resource = "vms"
 	Memory Resource = "memory"
 )
 
@@ -31,64 +35,50 @@ type ShortageError struct {
 }
 
 func (e ShortageError) Error() string {
-	if e.Resource == Slots {
-		return fmt.Sprintf("all %d slots are taken", e.Total)
+	switch {
+	case e.Resource == VMs && e.Total == 1:
+		return "the host's limit of 1 VM is reached"
+	case e.Resource == VMs:
+		return fmt.Sprintf("the host's limit of %d VMs is reached", e.Total)
+	case e.Permanent():
+		return fmt.Sprintf("it needs %s of memory, and the host's limit is %s", formatMiB(e.Wanted), formatMiB(e.Total))
 	}
-	return fmt.Sprintf("the VM needs %s of memory and %s is left", size.Format(e.Wanted*size.MiB), size.Format(e.Free*size.MiB))
+	return fmt.Sprintf("it needs %s of memory, and the host's limit of %s leaves %s", formatMiB(e.Wanted), formatMiB(e.Total), formatMiB(e.Free))
 }
 
 // Permanent reports whether the VM would not fit even if no other ran.
 func (e ShortageError) Permanent() bool { return e.Wanted > e.Total }
 
-// Pool keeps one reservation for each owner. It is safe for concurrent use.
-type Pool struct {
-	limits Limits
+func formatMiB(mib int64) string { return size.Format(mib * size.MiB) }
 
-	mu          sync.Mutex
-	reservedMiB map[string]int64 // by owner
-}
+// places holds the memory, in MiB, of each VM that has a place.
+type places map[string]int64
 
-// NewPool returns a pool with no reservations.
-func NewPool(limits Limits) *Pool {
-	return &Pool{limits: limits, reservedMiB: map[string]int64{}}
-}
-
-// Reserve takes a slot and memory, in place of the owner's earlier reservation.
-// If they are not free, it changes nothing and returns a ShortageError.
-func (p *Pool) Reserve(owner string, memoryMiB int64) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	freeSlots := p.limits.Slots
-	freeMiB := p.limits.MemoryMiB
-	for other, reserved := range p.reservedMiB {
-		if other != owner {
-			freeSlots--
-			freeMiB -= reserved
-		}
+func (p places) total() Amount {
+	total := Amount{VMs: len(p)}
+	for _, memoryMiB := range p {
+		total.MemoryMiB += memoryMiB
 	}
-	memory := ShortageError{Resource: Memory, Wanted: memoryMiB, Free: max(freeMiB, 0), Total: p.limits.MemoryMiB}
+	return total
+}
+
+// admit returns a ShortageError unless the owner's VM fits beside all others.
+func (l Limits) admit(taken places, owner string, memoryMiB int64) error {
+	others := taken.total()
+	if own, ok := taken[owner]; ok {
+		others.VMs--
+		others.MemoryMiB -= own
+	}
+	memory := ShortageError{Resource: Memory, Wanted: memoryMiB, Free: max(l.MemoryMiB-others.MemoryMiB, 0), Total: l.MemoryMiB}
 	switch {
-	case memory.Permanent(): // this goes first, so that nobody waits for a slot in vain
+	case l.tooSmallFor(memoryMiB): // this goes first, so that nobody waits for another VM to end in vain
 		return memory
-	case freeSlots < 1:
-		return ShortageError{Resource: Slots, Wanted: 1, Total: int64(p.limits.Slots)}
-	case freeMiB < memoryMiB:
+	case l.VMs != 0 && others.VMs >= l.VMs:
+		return ShortageError{Resource: VMs, Wanted: 1, Total: int64(l.VMs)}
+	case l.MemoryMiB != 0 && memory.Free < memoryMiB:
 		return memory
 	}
-	p.reservedMiB[owner] = memoryMiB
 	return nil
 }
 
-// Adopt counts a VM that exists already, whether or not it fits.
-func (p *Pool) Adopt(owner string, memoryMiB int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.reservedMiB[owner] = memoryMiB
-}
-
-// Release frees the owner's reservation, if it has one.
-func (p *Pool) Release(owner string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.reservedMiB, owner)
-}
+func (l Limits) tooSmallFor(memoryMiB int64) bool { return l.MemoryMiB != 0 && memoryMiB > l.MemoryMiB }

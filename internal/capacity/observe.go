@@ -15,8 +15,7 @@ func Observe(ctx context.Context, observe func(Wait)) context.Context {
 	return context.WithValue(ctx, observerKey{}, observe)
 }
 
-// Announce tells the context's observer, if it has one.
-func Announce(ctx context.Context, w Wait) {
+func announce(ctx context.Context, w Wait) {
 	if observe, ok := ctx.Value(observerKey{}).(func(Wait)); ok {
 		observe(w)
 	}

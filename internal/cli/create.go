@@ -117,7 +117,7 @@ func (a *app) cloneCommand() *cobra.Command {
 			switch {
 			case job.remove:
 				return a.runJob(ctx, e, request, start, job)
-			case boot || start.Wait:
+			case boot || start.Wait || start.Queue:
 				started, err := e.Run(ctx, request, start)
 				return a.done(started.Name, err)
 			}
@@ -129,7 +129,7 @@ func (a *app) cloneCommand() *cobra.Command {
 		flags.StringVar(&from.Tag, "tag", "", "clone the snapshot `TAG`, not the disks as they are")
 		flags.BoolVar(&from.Warm, "warm", false, "take a suspended source's RAM too, and so keep its identity")
 		flags.BoolVar(&from.KeepIdentity, "keep-identity", false, "in user mode, keep the source's serial number, UUID and MAC, so that Setup Assistant stays closed (untested on macOS)")
-		flags.BoolVar(&boot, "start", false, "start the clone, all or nothing; --wait implies it")
+		flags.BoolVar(&boot, "start", false, "start the clone, all or nothing; --wait and --queue imply it")
 	})
 	flags.add(cmd.Flags())
 	addWaitFlags(cmd.Flags(), &start)

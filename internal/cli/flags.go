@@ -95,10 +95,24 @@ func (f vncFlags) vnc() *spec.VNC {
 	return &f.VNC
 }
 
-// addWaitFlags lets the user make a start wait for the guest.
+// queueTimeout is a timeout that also switches queueing on.
+type queueTimeout struct {
+	*timeout
+	queue *bool
+}
+
+func (q queueTimeout) Set(text string) error {
+	*q.queue = true
+	return q.timeout.Set(text)
+}
+
+// addWaitFlags lets the user make a start wait for its place, and for the guest.
 func addWaitFlags(flags *pflag.FlagSet, o *spec.Start) {
 	addGroup(flags, groupWait, func(flags *pflag.FlagSet) {
 		flags.BoolVar(&o.Wait, "wait", false, "return once a login works")
 		timeoutFlag(flags, &o.WaitTimeout, "wait-timeout", spec.DefaultWaitTimeout, "how long to wait for that")
+		flags.BoolVar(&o.Queue, "queue", false, "if the host is at its limits, wait for a place, as a job always does")
+		o.QueueTimeout = spec.DefaultQueueTimeout
+		flags.Var(queueTimeout{(*timeout)(&o.QueueTimeout), &o.Queue}, "queue-timeout", "how long to wait for a place; implies --queue")
 	})
 }

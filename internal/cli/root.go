@@ -62,7 +62,7 @@ func Root() *cobra.Command { return newApp().root() }
 func (a *app) root() *cobra.Command {
 	root := group("cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore", a.versionCommand())
 	addSection(root, "VMs and images", a.vmCommand(), a.imageCommand(), a.loginCommand(), a.logoutCommand())
-	addSection(root, "The host", a.doctorCommand(), a.firmwareCommand(), a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.serveCommand())
+	addSection(root, "The host", a.doctorCommand(), a.firmwareCommand(), a.limitCommand(), a.jobCommand(), a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.serveCommand())
 	root.AddCommand(a.backgroundCommands()...)
 	root.Version = version
 	root.SilenceErrors = true // exit prints them

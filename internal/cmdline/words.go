@@ -31,6 +31,8 @@ var commands = map[vocab.Verb]string{
 	vocab.Logout:        "cocoon-macos logout",
 	vocab.Collect:       "cocoon-macos gc",
 	vocab.Doctor:        "cocoon-macos doctor",
+	vocab.ShowLimits:    "cocoon-macos limit",
+	vocab.SetLimits:     "cocoon-macos limit",
 }
 
 // Flag returns the name of a field's flag, without its dashes. A flag gives one entry of a list, so it is singular.

@@ -32,6 +32,7 @@ type Event struct {
 	Message  string
 	Transfer progress.Update // of a Progress
 	Retry    bool            // of a Warning: a request failed, and is about to be tried again
+	Stall    bool            // of a Notice: a long wait begins
 }
 
 type handlerKey struct{}
@@ -74,6 +75,11 @@ func Warnf(ctx context.Context, format string, args ...any) {
 // Retryf sends the warning that a request is about to be tried again. A front shows it at once, since it explains a stall.
 func Retryf(ctx context.Context, format string, args ...any) {
 	Send(ctx, Event{Kind: Warning, Retry: true, Message: vocab.Sprintf(ctx, format, args...)})
+}
+
+// Stallf sends the notice that a long wait begins. A front shows it at once.
+func Stallf(ctx context.Context, format string, args ...any) {
+	Send(ctx, Event{Kind: Notice, Stall: true, Message: vocab.Sprintf(ctx, format, args...)})
 }
 
 // Reporter returns a progress.Func that sends each update as an event.

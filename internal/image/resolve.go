@@ -17,35 +17,63 @@ import (
 // source as a stored name, a digest, a URL, a file, and a reference with a registry host.
 // An image from a file has the file's absolute path as its Name.
 func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts ResolveOptions) (Image, error) {
+	where, err := s.locate(source, opts.AllowFiles)
+	switch {
+	case err != nil:
+		return Image{}, err
+	case where == inStore:
+		return s.getAndKeep(w, source)
+	case where == inFile:
+		return s.resolveFile(ctx, w, source, opts)
+	}
+	return s.pull(ctx, w, source, opts.Pull)
+}
+
+// CheckSource fails if Resolve would have nowhere to look for source. It asks no server.
+func (s *Store) CheckSource(source string, allowFiles bool) error {
+	_, err := s.locate(source, allowFiles)
+	return err
+}
+
+// location is where an image is to be taken from.
+type location int
+
+const (
+	inStore location = iota + 1
+	inFile
+	onServer
+)
+
+func (s *Store) locate(source string, allowFiles bool) (location, error) {
 	ref, nameErr := registry.ParseReference(source)
 	remote := download.IsURL(source) || ref.Host != ""
 	_, err := s.Get(source)
 	switch {
 	case err == nil && !remote:
-		return s.getAndKeep(w, source)
+		return inStore, nil
 	case err == nil, download.IsURL(source):
-		return s.pull(ctx, w, source, opts.Pull)
+		return onServer, nil
 	case nameErr == nil && fault.KindOf(err) != fault.NotFound:
-		return Image{}, err
+		return 0, err
 	}
-	if opts.AllowFiles {
+	if allowFiles {
 		if _, err := os.Lstat(source); err == nil || errors.Is(err, os.ErrPermission) {
-			return s.resolveFile(ctx, w, source, opts)
+			return inFile, nil
 		}
 	}
 	switch {
 	case remote:
-		return s.pull(ctx, w, source, opts.Pull)
+		return onServer, nil
 	case registry.IsBlank(source):
-		return Image{}, nameErr
-	case opts.AllowFiles && nameErr != nil && registry.Hint(source) != "":
-		return Image{}, fault.NotFound.Errorf("there is no such file, and %w", nameErr)
-	case opts.AllowFiles:
-		return Image{}, fault.NotFound.Errorf("image %q not found, and there is no such file; see %s, or give a reference with its registry's host", source, vocab.ListImages)
+		return 0, nameErr
+	case allowFiles && nameErr != nil && registry.Hint(source) != "":
+		return 0, fault.NotFound.Errorf("there is no such file, and %w", nameErr)
+	case allowFiles:
+		return 0, fault.NotFound.Errorf("image %q not found, and there is no such file; see %s, or give a reference with its registry's host", source, vocab.ListImages)
 	case nameErr != nil:
-		return Image{}, nameErr
+		return 0, nameErr
 	}
-	return Image{}, fault.NotFound.Errorf("image %q not found; to pull it, give a reference with its registry's host", source)
+	return 0, fault.NotFound.Errorf("image %q not found; to pull it, give a reference with its registry's host", source)
 }
 
 func (s *Store) resolveFile(ctx context.Context, w *layer.Work, path string, opts ResolveOptions) (Image, error) {

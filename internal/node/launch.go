@@ -111,7 +111,11 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 	if request.Clone != nil { // without a refresh it would have its source's clock, and the entropy of every other copy
 		start = spec.Start{Wait: true, WaitTimeout: w.waitTimeout, MustRefresh: true}
 	}
-	started, err := w.engine.Run(w.podContext(ctx), request, start)
+	start.Queue = true
+	started, err := w.engine.Run(capacity.Observe(w.podContext(ctx), w.showWait), request, start)
+	if shortage, ok := errors.AsType[capacity.ShortageError](err); ok && shortage.Permanent() {
+		return unsupported(podFields[spec.Memory.Name], "the VM can never start, since "+shortage.Error())
+	}
 	if fault.KindOf(err) == fault.Invalid {
 		return blameField(err)
 	}
@@ -123,6 +127,15 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 	})
 	w.recordEvent(corev1.EventTypeNormal, "Started", fmt.Sprintf("started vm %q with %d CPUs and %s", started.Name, started.CPUs, size.Format(memoryMiB*size.MiB)))
 	return nil
+}
+
+// showWait tells the pod's author of a wait for a place under the host's own limits.
+func (w *worker) showWait(wait capacity.Wait) {
+	if wait.For == "" {
+		w.setWaiting(reasonCreating, "")
+		return
+	}
+	w.setWaiting(reasonNoCapacity, "the VM waits for a place, since "+wait.For)
 }
 
 // vmName is recognisable in `cocoon-macos vm ls`, and new for each attempt.
@@ -139,7 +152,7 @@ func (w *worker) reserve(memoryMiB int64) error {
 	}
 	format := func(mib int64) string { return size.Format(mib * size.MiB) }
 	switch {
-	case shortage.Resource == capacity.Slots:
+	case shortage.Resource == capacity.VMs:
 		return waitingError{reasonNoCapacity, fmt.Errorf("all %d slots of the node are taken", shortage.Total)}
 	case shortage.Permanent():
 		return unsupported(podFields[spec.Memory.Name],

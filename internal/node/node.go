@@ -59,7 +59,7 @@ func serve(ctx context.Context, c *config) error {
 	if err != nil {
 		return err
 	}
-	limits := capacity.Limits{Slots: int(c.allocatable.Pods().Value()), MemoryMiB: c.allocatable.Memory().Value() / size.MiB}
+	limits := capacity.Limits{VMs: int(c.allocatable.Pods().Value()), MemoryMiB: c.allocatable.Memory().Value() / size.MiB}
 	n := &node{config: c, api: api, pool: capacity.NewPool(limits), pulled: wait.NewSignal()}
 	n.engine, err = engine.Open(engine.Config{StateDir: c.stateDir, Executable: c.executable, Defaults: c.engineDefaults(), HostFiles: true})
 	if err != nil {

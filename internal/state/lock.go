@@ -20,6 +20,10 @@ const (
 	bytePoll  = 20 * time.Millisecond
 )
 
+// FinishingLock names the lock that a command shares with its finisher. Every verb waits
+// for it, and so never meets half of a killed command.
+func FinishingLock(name string) string { return "finishing-" + name }
+
 // ErrBusy is TryLock's answer when someone else holds the lock.
 var ErrBusy = errors.New("locked by another process")
 

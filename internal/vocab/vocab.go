@@ -64,6 +64,8 @@ const (
 	Logout        Verb = "log out"
 	Collect       Verb = "collect garbage"
 	Doctor        Verb = "check host"
+	ShowLimits    Verb = "show limits"
+	SetLimits     Verb = "set limits"
 )
 
 // On returns a call of the verb for one VM, image or registry.

@@ -43,6 +43,10 @@ func Restore(ctx context.Context, s *store.Store, name string, o RestoreOptions)
 	if err != nil {
 		return "", err
 	}
+	if o.Force && vm.Running() { // before the look below, so that a QEMU seen there has never lost its place
+		place := power.KeepPlace(ctx, vm)
+		defer place.Release()
+	}
 	run := s.Run(name)
 	running := run.QEMU.Alive()
 	switch {

@@ -40,7 +40,7 @@ type Finisher struct {
 
 // Start has the VM of r, which need not exist yet, watched until Dismiss. The caller holds the VM's lock.
 func Start(ctx context.Context, s *store.Store, r store.Record, task *Restore) (*Finisher, error) {
-	lockName := store.FinishingLock(r.Name)
+	lockName := state.FinishingLock(r.Name)
 	if r.Temporary() {
 		lockName = store.JobLock(r.VMID)
 	}

@@ -120,8 +120,9 @@ func lockMeanwhile(ctx context.Context, s *store.Store, name string, step func()
 }
 
 // LockToRemove takes the lock of a VM that is about to be removed. It cuts the power first if that is what the holder
-// waits for, or if QEMU is stopped. With force it does so whoever holds the lock.
+// waits for, or if QEMU is stopped. With force it does so whoever holds the lock. It ends any start that waits for a place.
 func LockToRemove(ctx context.Context, s *store.Store, name string, force bool) (*store.Locked, error) {
+	cancelQueued(ctx, s, name)
 	return lockMeanwhile(ctx, s, name, func() error {
 		_, recordErr := s.Read(name)
 		holderWaits := s.Dir.Held(stoppingLock(name)) || s.Run(name).QEMU.Stopped()
@@ -155,7 +156,7 @@ func lockToCut(ctx context.Context, s *store.Store, name string) (*store.Locked,
 			return err
 		}
 		holder = s.Dir.Holder(state.MachineLock(name))
-		if holder.Stopped || wasCut && !s.Dir.Held(store.FinishingLock(name)) {
+		if holder.Stopped || wasCut && !s.Dir.Held(state.FinishingLock(name)) {
 			return errEndedUnlocked
 		}
 		return nil

@@ -22,11 +22,12 @@ type Started struct {
 
 // Start boots a VM, or resumes a suspended one. If it then waits in vain, the VM is left running.
 func Start(ctx context.Context, s *store.Store, name string, o spec.Start) (Started, error) {
-	vm, err := Acquire(ctx, s, name)
+	vm, place, err := acquireWithPlace(ctx, s, name, o)
 	if err != nil {
 		return Started{}, err
 	}
 	started, err := StartLocked(ctx, vm, o)
+	place.Release()
 	vm.Unlock()
 	if err != nil {
 		return Started{}, err
@@ -41,7 +42,7 @@ func Start(ctx context.Context, s *store.Store, name string, o spec.Start) (Star
 	return started, err
 }
 
-// StartLocked is the part of Start that holds the VM's lock. AwaitReady follows it.
+// StartLocked is the part of Start that holds the VM's lock. AwaitReady follows it. The caller has the VM's place.
 func StartLocked(ctx context.Context, vm *store.Locked, o spec.Start) (Started, error) {
 	if err := o.Check(vm.Net.Mode, vm.HasLoader()); err != nil {
 		return Started{}, err

@@ -29,7 +29,11 @@ type StopOptions struct {
 }
 
 // Stop shuts a VM down. A stopped one is no error, and a suspended one stays so unless forced.
+// It ends any start of the VM that waits for a place.
 func Stop(ctx context.Context, s *store.Store, name string, o StopOptions) error {
+	if _, err := s.Read(name); !errors.Is(err, store.ErrMissing) {
+		cancelQueued(ctx, s, name)
+	}
 	if o.Force {
 		return forceStop(ctx, s, name)
 	}

@@ -111,7 +111,7 @@ func awaitName(ctx context.Context, s *store.Store, name string) error {
 		return nil // the caller finds it free, or taken by a broken VM
 	}
 	if !r.OwnerGone() {
-		return s.Dir.Await(ctx, store.FinishingLock(name))
+		return s.Dir.Await(ctx, state.FinishingLock(name))
 	}
 	if err := s.Dir.Await(ctx, store.JobLock(r.VMID)); err != nil {
 		return err

@@ -54,10 +54,11 @@ func run(ctx context.Context, s *store.Store, request Request, start spec.Start,
 			return nil, err
 		}
 	}
-	d, err := plan(ctx, s, request, start)
+	d, place, err := planWithPlace(ctx, s, request, start)
 	if err != nil {
 		return nil, err
 	}
+	defer place.Release()
 	if err := power.CheckPorts(d.SSH, d.Publish, start.VNC, d.Net.Mode); err != nil {
 		return nil, err
 	}
@@ -67,6 +68,7 @@ func run(ctx context.Context, s *store.Store, request Request, start spec.Start,
 	if err != nil {
 		return nil, err
 	}
+	place.Release() // QEMU has it now
 	instance.Client, err = power.AwaitReady(ctx, s, &instance.Started, start)
 	if err == nil {
 		return instance, nil

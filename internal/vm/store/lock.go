@@ -12,11 +12,7 @@ import (
 	"cocoon-macos/internal/vocab"
 )
 
-// FinishingLock names the lock that a command shares with its finisher. Every verb waits
-// for it, and so never meets half of a killed command.
-func FinishingLock(name string) string { return "finishing-" + name }
-
-// JobLock is the FinishingLock of a job. No verb waits for it, since a job's VM is open to them.
+// JobLock is the state.FinishingLock of a job. No verb waits for it, since a job's VM is open to them.
 func JobLock(vmid string) string { return "job-" + vmid }
 
 // Locked is a VM whose lock this process holds. Only a locked VM is changed.
@@ -35,7 +31,7 @@ func (s *Store) Lock(ctx context.Context, name string) (*Locked, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !s.Dir.Held(FinishingLock(name)) {
+		if !s.Dir.Held(state.FinishingLock(name)) {
 			if err := s.CheckExpected(ctx, name); err != nil {
 				vm.Unlock()
 				return nil, err
@@ -43,7 +39,7 @@ func (s *Store) Lock(ctx context.Context, name string) (*Locked, error) {
 			return vm, nil
 		}
 		vm.Unlock()
-		if err := s.Dir.Await(ctx, FinishingLock(name)); err != nil {
+		if err := s.Dir.Await(ctx, state.FinishingLock(name)); err != nil {
 			return nil, err
 		}
 	}

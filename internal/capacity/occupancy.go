@@ -1,0 +1,48 @@
+package capacity
+
+import (
+	"slices"
+	"time"
+)
+
+// Occupancy is the host's limits, what counts against them, and who waits.
+type Occupancy struct {
+	Limits  Limits   `json:"limits" jsonschema:"0 is no limit"`
+	Used    Amount   `json:"used"`
+	Places  []Holder `json:"places"`
+	Waiting []Waiter `json:"waiting" jsonschema:"in the order of their turns"`
+}
+
+// Holder is a VM that has a place.
+type Holder struct {
+	VM
+	Starting bool `json:"starting,omitempty" jsonschema:"its QEMU does not run yet"`
+}
+
+// Waiter is a start that waits for a place.
+type Waiter struct {
+	VM
+	Since      time.Time `json:"since"`
+	WaitingFor string    `json:"waiting_for"`
+}
+
+// Occupancy describes the host. It takes no lock and changes nothing.
+func (h Host) Occupancy() (Occupancy, error) {
+	q, err := h.readQueue()
+	if err != nil {
+		return Occupancy{}, err
+	}
+	occupancy := Occupancy{Limits: q.limits, Used: q.taken.total(), Places: []Holder{}, Waiting: []Waiter{}}
+	for _, vm := range q.running {
+		occupancy.Places = append(occupancy.Places, Holder{VM: vm.VM})
+	}
+	for _, t := range q.granted {
+		if !slices.ContainsFunc(occupancy.Places, func(h Holder) bool { return h.VMID == t.VMID }) {
+			occupancy.Places = append(occupancy.Places, Holder{VM: t.VM, Starting: true})
+		}
+	}
+	for i, t := range q.waiting {
+		occupancy.Waiting = append(occupancy.Waiting, Waiter{VM: t.VM, Since: time.Unix(0, t.number).UTC(), WaitingFor: q.obstacle(i).Error()})
+	}
+	return occupancy, nil
+}
