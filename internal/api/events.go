@@ -7,16 +7,20 @@ import (
 	"reflect"
 	"time"
 
+	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/job/joblist"
 	"cocoon-macos/internal/vm/spec"
 )
 
 // changeEvent is the data of one server-sent event.
 type changeEvent struct {
-	Type      string       `json:"type" jsonschema:"inventory first; then vm. or image. and created, changed or removed"`
+	Type      string       `json:"type" jsonschema:"inventory first; then vm., image. or job. and created, changed or removed; or limits.changed"`
 	Inventory *inventory   `json:"inventory,omitempty"`
 	VM        *spec.Status `json:"vm,omitempty" jsonschema:"as it is now, or as it last was"`
 	Image     *image.View  `json:"image,omitempty" jsonschema:"as it is now, or as it last was"`
+	Job *joblist.Job `json:"job,omitempty" jsonschema:"as it is now, or as it last was"`
+	Limits *capacity.Occupancy `json:"limits,omitempty" jsonschema:"with their use and the queue; left out once the host has none"`
 }
 
 // followEvents sends how each scan differs from the last one that this client was sent.
@@ -74,6 +78,12 @@ func changes(before, after *inventory) (events []changeEvent) {
 	compare(before.Images, after.Images, func(v *image.View) string { return v.Name }, func(change string, v *image.View) {
 		events = append(events, changeEvent{Type: "image." + change, Image: v})
 	})
+	compare(before.Jobs, after.Jobs, func(j *joblist.Job) string { return j.ID }, func(change string, j *joblist.Job) {
+		events = append(events, changeEvent{Type: "job." + change, Job: j})
+	})
+	if !reflect.DeepEqual(before.Limits, after.Limits) {
+		events = append(events, changeEvent{Type: "limits.changed", Limits: after.Limits})
+	}
 	return events
 }
 

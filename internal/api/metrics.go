@@ -81,9 +81,17 @@ func (s *Server) scrape(c *call, _ none) error {
 	if err != nil {
 		return err
 	}
+	jobs, err := s.engine.Jobs()
+	if err != nil {
+		return err
+	}
 	var p exposition
 	p.gauge("build_info", "The server's version.", 1, label("version", s.config.Version))
 	p.vms(vms)
+	p.jobs(jobs)
+	if occupancy, err := s.engine.Capacity(); err == nil { // damaged limits must not hide the other metrics
+		p.capacity(occupancy)
+	}
 	p.gauge("images", "Image names.", int64(len(images)))
 	p.gauge("state_free_bytes", "Room left on the state directory's file system.", free)
 	p.gauge("http_requests_in_flight", "Requests under way, streams included.", int64(len(s.requests)))

@@ -5,8 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/job/joblist"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/wait"
 )
@@ -18,10 +20,12 @@ const (
 	restFactor = 4
 )
 
-// inventory is all VMs and images at one moment. It is never changed.
+// inventory is the host at one moment. It is never changed.
 type inventory struct {
 	VMs    []spec.Status `json:"vms"`
 	Images []image.View  `json:"images"`
+	Jobs []joblist.Job `json:"jobs"`
+	Limits *capacity.Occupancy `json:"limits,omitempty" jsonschema:"if the host has any"`
 }
 
 // scan is one reading of the state directory. Its fields are set once done is closed.
@@ -77,9 +81,25 @@ func (w *watcher) run(ctx context.Context) {
 		if current.err == nil {
 			current.Images, current.err = w.listImages(ctx)
 		}
+		if current.err == nil {
+			current.Jobs, current.err = w.engine.Jobs()
+		}
+		current.Limits = w.limitsInForce()
 		close(current.done)
 		_ = w.hurry.Await(ctx, max(scanInterval, restFactor*time.Since(began)))
 	}
+}
+
+// limitsInForce is nil for a host with no limits. Damaged ones count as none, so that the VMs are still shown.
+func (w *watcher) limitsInForce() *capacity.Occupancy {
+	if limits, _ := w.engine.Limits(); limits == (capacity.Limits{}) {
+		return nil
+	}
+	occupancy, err := w.engine.Capacity()
+	if err != nil {
+		return nil
+	}
+	return &occupancy
 }
 
 // listImages skips a folder that has not changed, since each listing warns of every damaged record.

@@ -54,6 +54,7 @@ func TestEveryOperation(t *testing.T) {
 		{"stopped VMs", hostWithoutGuests, stoppedVMs},
 		{"host", hostWithoutGuests, hostRoutes},
 		{"tasks", hostWithoutGuests, tasks},
+		{"limits and jobs", hostWithoutGuests, limitsAndJobs},
 		{"exec", hostWithRunningGuest, exec},
 		{"files", hostWithRunningGuest, files},
 		{"screen", hostWithRunningGuest, screen},

@@ -18,7 +18,9 @@ import (
 	"github.com/coder/websocket"
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/job/joblist"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/test/harness"
@@ -182,6 +184,7 @@ func fetch[T any](c client, line, body string) (value T) {
 // item is a line of a stream, or the data of an event.
 type item struct {
 	Progress       *progress.Update
+	Notice string
 	Stdout, Stderr string
 	StdoutBase64   []byte `json:"stdout_base64"`
 	Result         *struct {
@@ -193,6 +196,8 @@ type item struct {
 	Type  string
 	VM    spec.Status
 	Image image.View
+	Job joblist.Job
+	Limits *capacity.Occupancy
 }
 
 // next returns the next item that holds anything.

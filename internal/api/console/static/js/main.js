@@ -4,6 +4,7 @@ import { call, session } from './api.js';
 import { button, fill, h, iconButton, notice } from './dom.js';
 import { sentence } from './format.js';
 import { imagesPage } from './images.js';
+import { jobsPage } from './jobs.js';
 import { withMenu } from './menu.js';
 import { ignoreRepeats } from './repeats.js';
 import { followLink, signInPage, signOut } from './signin.js';
@@ -42,6 +43,7 @@ function choose() {
   if (!store.loaded) return store.problem ? [`problem ${store.problem}`, problemPage] : ['loading', loadingPage];
   const [, section, name] = location.hash.split('/');
   if (section === 'images') return ['images', imagesPage];
+  if (section === 'jobs') return ['jobs', jobsPage];
   return name ? [`vm ${name}`, () => vmPage(name)] : ['vms', vmsPage]; // no VM's name has a character that a URL escapes
 }
 
@@ -56,7 +58,7 @@ function render() {
   }
   shown.update?.();
   for (const element of [nav, leave, host]) element.hidden = !session.token;
-  const section = location.hash.startsWith('#/images') ? '#/images' : '#/vms';
+  const section = ['#/images', '#/jobs'].find((hash) => location.hash.startsWith(hash)) ?? '#/vms';
   for (const link of nav.children) link.ariaCurrent = link.hash === section ? 'page' : null;
   banner.hidden = !(session.token && store.loaded && store.problem);
   const warning = banner.hidden ? '' : `${sentence(store.problem)} What you see may be out of date. Reconnecting…`;

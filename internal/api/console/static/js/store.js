@@ -1,4 +1,4 @@
-// What the pages show: the server's VMs and images, kept up to date by its event stream.
+// What the pages show: the server's VMs, images, jobs and limits, kept up to date by its event stream.
 
 import { lines, request } from './api.js';
 
@@ -9,6 +9,8 @@ export const store = {
   get problem() { return this.streamProblem ?? this.pollProblem; },
   vms: new Map(),
   images: new Map(),
+  jobs: new Map(), // by id
+  limits: undefined, // with their use and the queue, if the host has any
   tasks: new Map(), // those that run, by id
   busy: new Map(), // what this tab is doing to a VM, by its name
   transfers: new Set(), // the rows of this tab's uploads and failed pulls
@@ -33,16 +35,20 @@ const longestSilence = 45000; // the server sends something every 15 seconds
 
 let connection;
 
-function apply({ type, inventory, vm, image }) {
+function apply({ type, inventory, vm, image, job, limits }) {
   if (inventory) {
     store.vms = new Map(inventory.vms.map((item) => [item.name, item]));
     store.images = new Map(inventory.images.map((item) => [item.name, item]));
+    store.jobs = new Map(inventory.jobs.map((item) => [item.id, item]));
+    store.limits = inventory.limits;
     Object.assign(store, { loaded: true, streamProblem: null });
     return;
   }
-  const [items, item] = vm ? [store.vms, vm] : [store.images, image];
-  if (type.endsWith('.removed')) items.delete(item.name);
-  else items.set(item.name, item);
+  const track = (items, key, item) => (type.endsWith('.removed') ? items.delete(key) : items.set(key, item));
+  if (vm) track(store.vms, vm.name, vm);
+  if (image) track(store.images, image.name, image);
+  if (job) track(store.jobs, job.id, job);
+  if (type === 'limits.changed') store.limits = limits;
 }
 
 /** Follows the event stream, in place of any earlier call, until unfollow. */
