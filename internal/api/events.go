@@ -15,12 +15,12 @@ import (
 
 // changeEvent is the data of one server-sent event.
 type changeEvent struct {
-	Type      string       `json:"type" jsonschema:"inventory first; then vm., image. or job. and created, changed or removed; or limits.changed"`
-	Inventory *inventory   `json:"inventory,omitempty"`
-	VM        *spec.Status `json:"vm,omitempty" jsonschema:"as it is now, or as it last was"`
-	Image     *image.View  `json:"image,omitempty" jsonschema:"as it is now, or as it last was"`
-	Job *joblist.Job `json:"job,omitempty" jsonschema:"as it is now, or as it last was"`
-	Limits *capacity.Occupancy `json:"limits,omitempty" jsonschema:"with their use and the queue; left out once the host has none"`
+	Type      string              `json:"type" jsonschema:"inventory first; then vm., image. or job. and created, changed or removed; or limits.changed"`
+	Inventory *inventory          `json:"inventory,omitempty"`
+	VM        *spec.Status        `json:"vm,omitempty" jsonschema:"as it is now, or as it last was"`
+	Image     *image.View         `json:"image,omitempty" jsonschema:"as it is now, or as it last was"`
+	Job       *joblist.Job        `json:"job,omitempty" jsonschema:"as it is now, or as it last was"`
+	Limits    *capacity.Occupancy `json:"limits,omitempty" jsonschema:"with their use and the queue; left out once the host has none"`
 }
 
 // followEvents sends how each scan differs from the last one that this client was sent.

@@ -22,9 +22,9 @@ const (
 
 // inventory is the host at one moment. It is never changed.
 type inventory struct {
-	VMs    []spec.Status `json:"vms"`
-	Images []image.View  `json:"images"`
-	Jobs []joblist.Job `json:"jobs"`
+	VMs    []spec.Status       `json:"vms"`
+	Images []image.View        `json:"images"`
+	Jobs   []joblist.Job       `json:"jobs"`
 	Limits *capacity.Occupancy `json:"limits,omitempty" jsonschema:"if the host has any"`
 }
 

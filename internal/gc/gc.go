@@ -9,6 +9,7 @@ import (
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/cleanup"
+	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/store"
 )
 
@@ -39,6 +40,7 @@ func Collect(ctx context.Context, s *store.Store, dryRun bool) (Report, error) {
 		},
 		func(dryRun bool) ([]state.Garbage, error) { return s.Loaders.Sweep(usedLoaders(s), dryRun) },
 		func(dryRun bool) ([]state.Garbage, error) { return download.SweepPartial(s.Dir, dryRun) },
+		func(dryRun bool) ([]state.Garbage, error) { return power.Capacity(s).Sweep(ctx, dryRun) },
 		s.Images.Sweep,
 		s.Dir.SweepTemporary,
 	}

@@ -184,7 +184,7 @@ func fetch[T any](c client, line, body string) (value T) {
 // item is a line of a stream, or the data of an event.
 type item struct {
 	Progress       *progress.Update
-	Notice string
+	Notice         string
 	Stdout, Stderr string
 	StdoutBase64   []byte `json:"stdout_base64"`
 	Result         *struct {
@@ -193,10 +193,10 @@ type item struct {
 	}
 	Error *struct{ Kind, Message string }
 
-	Type  string
-	VM    spec.Status
-	Image image.View
-	Job joblist.Job
+	Type   string
+	VM     spec.Status
+	Image  image.View
+	Job    joblist.Job
 	Limits *capacity.Occupancy
 }
 

@@ -288,7 +288,7 @@ func (l *lab) awaitRest() {
 // checkNoGarbage walks the directory by itself, rather than ask gc whether it has missed anything.
 func (l *lab) checkNoGarbage() {
 	l.TB.Helper()
-	needed := []string{"format", "locks/store", "loaders/installed.json", "loaders/" + l.installedLoader()}
+	needed := []string{"format", "limits.json", "queue", "locks/store", "loaders/installed.json", "loaders/" + l.installedLoader()}
 	for _, r := range l.records() {
 		needed = append(needed, "machines/"+r.Name, "loaders/"+string(r.Hardware.Loader))
 		for _, file := range []state.MachineFile{state.BootDisk, state.CommandSocket, state.EventSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket} {
@@ -316,7 +316,7 @@ func (l *lab) checkNoGarbage() {
 			return err
 		}
 		parts := strings.Split(strings.TrimPrefix(path, l.Dir+"/"), "/")
-		kept := slices.Contains([]string{"images", "intake", "failures"}, parts[0])
+		kept := slices.Contains([]string{"images", "intake", "failures", "jobs"}, parts[0])
 		if strings.HasPrefix(entry.Name(), ".tmp-") || !kept && !slices.Contains(needed, strings.Join(parts[:min(len(parts), 2)], "/")) {
 			l.TB.Errorf("%s is garbage", strings.Join(parts, "/"))
 		}

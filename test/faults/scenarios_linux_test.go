@@ -183,7 +183,7 @@ func scenarios(k *kit) []scenario {
 			command: "vm start c", stages: []stage{power("c", spec.Running)}, sameBoot: both,
 		},
 		{name: "gc", prepare: litter, from: spec.Running, command: "gc", sameBoot: a},
-	}, slices.Concat(storeScenarios(k), recoveryScenarios())...)
+	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios())...)
 }
 
 func storeScenarios(k *kit) []scenario {

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
@@ -69,6 +70,7 @@ type world struct {
 	Installers map[string]content // by VM
 	Loader     string             // the content of the installed one's boot program
 	LoggedIn   bool
+	Limits     capacity.Limits
 }
 
 func (w *world) clone() *world {
@@ -84,7 +86,7 @@ func (w *world) clone() *world {
 
 // String has a line for each fact, in a fixed order.
 func (w *world) String() string {
-	lines := []string{fmt.Sprintf("loader %q, logged in %t", w.Loader, w.LoggedIn)}
+	lines := []string{fmt.Sprintf("loader %q, logged in %t, limits %+v", w.Loader, w.LoggedIn, w.Limits)}
 	for name, m := range w.VMs {
 		lines = append(lines, fmt.Sprintf("vm %s: %s, %d CPUs, %d bytes, password %s, %x", name, m.State, m.CPUs, m.Storage, m.Password, m.Disks))
 		lines = append(lines, fmt.Sprintf("vm %s: egress %q, %d ports", name, m.Egress, m.Ports))
@@ -289,6 +291,7 @@ func (l *lab) observe() *world {
 		w.Loader = string(harness.Must[[]byte](l.TB)(os.ReadFile(filepath.Join(l.store.Dir.Loaders(), loader, "EFI", "BOOT", "BOOTx64.efi"))))
 	}
 	w.LoggedIn = len(decodeFile[struct{ Auths map[string]struct{} }](l, filepath.Join(l.home, "config.json")).Auths) > 0
+	w.Limits = decodeFile[capacity.Limits](l, l.store.Dir.Limits())
 	return w
 }
 

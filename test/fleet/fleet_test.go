@@ -30,6 +30,7 @@ func TestFleet(t *testing.T) {
 		{"crashing guest", testCrashingGuest},
 		{"wait timeout", testWaitTimeout},
 		{"warning", testWarning},
+		{"host limits", testHostLimits},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			t.Parallel()
