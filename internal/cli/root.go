@@ -63,6 +63,7 @@ func (a *app) root() *cobra.Command {
 	root := group("cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore", a.versionCommand())
 	addSection(root, "VMs and images", a.vmCommand(), a.imageCommand(), a.loginCommand(), a.logoutCommand())
 	addSection(root, "The host", a.doctorCommand(), a.firmwareCommand(), a.limitCommand(), a.jobCommand(), a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.serveCommand())
+	addSection(root, "CI", a.runnerCommand())
 	root.AddCommand(a.backgroundCommands()...)
 	root.Version = version
 	root.SilenceErrors = true // exit prints them
@@ -71,6 +72,7 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", "",
 		"keep VMs and images in `DIR` (default $COCOON_MACOS_HOME; else /var/lib/cocoon-macos for root, ~/.local/share/cocoon-macos for others)")
 	addExamples(root)
+	addCapacityExamples(root)
 	return root
 }
 

@@ -6,7 +6,20 @@ import (
 	"strings"
 
 	"cocoon-macos/internal/job/joblist"
+	"cocoon-macos/internal/vm/store"
 )
+
+// RunInTurn is Run for a job that waits for its place on the host, and is in the host's list meanwhile.
+func RunInTurn(ctx context.Context, s *store.Store, job Job) (int, error) {
+	job.Start.Queue = true
+	entry := joblist.Begin(s, job.description())
+	code, err := Run(entry.Observing(ctx), s, job)
+	if err == nil {
+		entry.SetExitCode(code)
+	}
+	listOutcome(ctx, entry, err)
+	return code, err
+}
 
 // description leaves out the command's arguments and variables, which may hold secrets.
 func (job Job) description() joblist.Description {

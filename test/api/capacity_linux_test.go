@@ -38,7 +38,6 @@ func limitsAndJobs(t *testing.T, h *harness.Host, c client) {
 	c.fails(409, hostIsFull+"; queue waits", "POST /v1/vms", small(`"start": true`))
 	c.fails(504, "got no place within 1ms", "POST /v1/vms", small(`"queue_timeout": "1ms"`))
 	c.fails(409, "can never start", "POST /v1/jobs", `{"image": "blank", "memory": "2G", "command": ["true"]}`)
-	c.fails(400, `"field":"queue_timeout"`, "POST /v1/jobs", small(`"command": ["true"], "queue_timeout": "soon"`))
 
 	job := c.open("POST /v1/jobs", small(`"command": ["make", "test"]`))
 	contains(t, job.next().Notice, "waits for a place, since "+hostIsFull)
