@@ -57,7 +57,7 @@ linters:
     #   cli > api, node, runner > cmdline, engine > capacity, podstate > gc > job
     #     > vm/cleanup > vm/provision > vm/disk > vm/power > vm/access > vm/finisher > vm/status > vm/store > vm/spec
     #     > supervisor > usernet > image > registry > recovery > guest > qemu > opencore > layer
-    #     > network > host > download > state > process > the leaves
+    #     > network > host > download > state > mount > process > the leaves
     depguard:
       rules:
         kubernetes:
@@ -198,9 +198,17 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
           deny: [{ pkg: cocoon-macos/internal/state, desc: "process and the leaf packages know no paths of the state directory" }]
+        mount:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,engine,vm,supervisor,usernet,mount}/**"]
+          deny: [{ pkg: cocoon-macos/internal/mount, desc: "a mount is a setting of a VM, which the supervisor serves" }]
+        nfs:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{mount,nfs}/**"]
+          deny: [{ pkg: cocoon-macos/internal/nfs, desc: "only a mount's confined process reads a guest's calls" }]
         process:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,process}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,process}/**"]
           deny: [{ pkg: cocoon-macos/internal/process, desc: "the packages below it are leaves that every package may use" }]
   exclusions:
     generated: strict

@@ -2,13 +2,24 @@
 
 package nfs
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"strings"
+)
 
 // mount gives out the handle of the folder.
 func (c *call) mount() error {
 	path := c.in.string()
 	if c.in.failed {
 		return errGarbage
+	}
+	if c.name != "" {
+		var named bool
+		if path, named = strings.CutPrefix(path, "/"+c.name); !named {
+			return statusNoEntry
+		}
+		path = cmp.Or(path, "/")
 	}
 	c.owner = whoeverAsks
 	if path != "/" {
@@ -31,7 +42,7 @@ func (c *call) dump() error {
 
 func (c *call) export() error {
 	c.out.bool(true)
-	c.out.string("/")
+	c.out.string("/" + c.name)
 	c.out.bool(false) // no groups
 	c.out.bool(false) // no more exports
 	return nil

@@ -23,6 +23,8 @@ type Share struct {
 	Root *os.Root
 	// ID is the same across restarts of the server for one mount. It signs the handles and makes
 	// the fsid. The client is never told it.
-	ID       string
+	ID string
+	// Name, if it is set, is a folder that every mounted path begins with, as in /NAME/owner/501/20.
+	Name     string
 	ReadOnly bool
 }

@@ -26,6 +26,7 @@ var errTooLong = errors.New("the call is too long")
 type server struct {
 	folder   *folder
 	signer   signer
+	name     string
 	readOnly bool
 	// verifier changes whenever writes that were not yet committed may have been lost.
 	verifier atomic.Uint64
@@ -68,7 +69,7 @@ func newServer(share Share) (*server, error) {
 		return nil, err
 	}
 	s := &server{
-		folder: folder, signer: newSigner(share.ID), readOnly: share.ReadOnly,
+		folder: folder, signer: newSigner(share.ID), name: share.Name, readOnly: share.ReadOnly,
 		memory: memory, buffers: make(chan buffers, maxCalls), connections: map[*connection]struct{}{},
 	}
 	s.verifier.Store(rand.Uint64())

@@ -1,6 +1,11 @@
 package state
 
-import "path/filepath"
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
 
 // Root is the absolute path of the directory.
 func (d Dir) Root() string { return d.root }
@@ -86,7 +91,8 @@ const (
 	Run              MachineFile = "run.json"
 	FailedStart      MachineFile = "failed-start.json"
 	Unsynced         MachineFile = "unsynced.json"
-	Paused           MachineFile = "paused" // empty, so that it can be made on a full disk
+	Paused           MachineFile = "paused"  // empty, so that it can be made on a full disk
+	Mounted          MachineFile = "mounted" // empty; the guest has mounted its folders since it last booted or resumed
 	BootDisk         MachineFile = "boot.img"
 	QEMULog          MachineFile = "qemu.log"
 	SerialLog        MachineFile = "serial.log"
@@ -101,6 +107,18 @@ const (
 	SupervisorSocket MachineFile = "supervisor.sock"
 )
 
+// MountSocket is where the server of a VM's mount listens.
+func MountSocket(number uint8) MachineFile { return MachineFile(fmt.Sprintf("mount-%d.sock", number)) }
+
+// MountSockets returns the paths of the MountSocket files that exist.
+func (m Machine) MountSockets() (paths []string) {
+	names, _ := fs.Glob(os.DirFS(string(m)), "mount-*.sock") // the pattern is valid
+	for _, name := range names {
+		paths = append(paths, m.Path(MachineFile(name)))
+	}
+	return paths
+}
+
 // Path returns the absolute path of one of the VM's files.
 func (m Machine) Path(file MachineFile) string { return filepath.Join(string(m), string(file)) }
 
@@ -108,6 +126,9 @@ func (m Machine) Path(file MachineFile) string { return filepath.Join(string(m),
 func (m Machine) Logs() []string {
 	return []string{m.Path(QEMULog), m.Path(SerialLog), m.Path(EventLog), m.Path(NetworkLog)}
 }
+
+// MountsLock names the lock of whoever has a guest mount or unmount. It is taken after the VM's own, or without it.
+func MountsLock(name string) string { return "mounts-" + name }
 
 // MachineLock names the lock that every change to a VM holds.
 func MachineLock(name string) string { return "vm-" + name }

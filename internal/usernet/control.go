@@ -117,6 +117,6 @@ func (n *Network) connectClient(ctx context.Context, client *net.UnixConn, port 
 		guest.release()
 		return err
 	}
-	n.relay(ctx, guest, client)
+	n.relay(ctx, guest, client, n.wideBuffers)
 	return nil
 }

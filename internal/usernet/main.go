@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 
@@ -38,9 +37,7 @@ func (f Files) Inherited() []*os.File { return []*os.File{f.Link, f.Control, f.L
 // It returns nil when QEMU has ended.
 func Main(ctx context.Context) error {
 	process.DropInherited(firstUnusedFD)
-	// It was run as /proc/self/exe, and would be listed as "exe".
-	_ = os.WriteFile("/proc/self/comm", []byte(filepath.Base(os.Args[0])), 0)
-	if err := restrictCalls(); err != nil {
+	if err := process.RestrictSelf(); err != nil {
 		return err
 	}
 	debug.SetMemoryLimit(memoryTarget)

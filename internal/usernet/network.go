@@ -37,6 +37,9 @@ type Network struct {
 	nameServers func() []netip.AddrPort
 	lookups     slots
 	wideBuffers slots
+
+	mountConnections slots
+	mountBuffers     slots // wide ones
 }
 
 // surroundings are what a Network needs of its host.
@@ -59,6 +62,9 @@ func newNetwork(cable io.ReadWriteCloser, rules Rules, around surroundings) (*Ne
 		nameServers: around.nameServers,
 		lookups:     make(slots, maxLookups),
 		wideBuffers: make(slots, maxWideBuffers),
+
+		mountConnections: make(slots, maxMountConnections),
+		mountBuffers:     make(slots, maxMountWideBuffers),
 	}
 	if err := n.setUpStack(); err != nil {
 		return nil, fmt.Errorf("cannot set up the network stack: %s", err)

@@ -33,7 +33,7 @@ type stream interface {
 
 // relay copies both ways, and passes on the end of each direction. It returns once the guest has
 // all that was sent to it. A failure on either side, or the end of ctx, resets both.
-func (n *Network) relay(ctx context.Context, guest guestConn, outside stream) {
+func (n *Network) relay(ctx context.Context, guest guestConn, outside stream, wideBuffers slots) {
 	defer guest.release()
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
@@ -58,8 +58,8 @@ func (n *Network) relay(ctx context.Context, guest guestConn, outside stream) {
 	defer guest.events.EventUnregister(&watcher)
 
 	options := guest.endpoint.SocketOptions()
-	fromGuest := direction{wideBuffers: n.wideBuffers, setBufferSize: options.SetReceiveBufferSize}
-	toGuest := direction{wideBuffers: n.wideBuffers, setBufferSize: options.SetSendBufferSize}
+	fromGuest := direction{wideBuffers: wideBuffers, setBufferSize: options.SetReceiveBufferSize}
+	toGuest := direction{wideBuffers: wideBuffers, setBufferSize: options.SetSendBufferSize}
 	defer fromGuest.release()
 	defer toGuest.release()
 	var sending sync.WaitGroup

@@ -12,6 +12,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 
 	"cocoon-macos/internal/egress"
+	"cocoon-macos/internal/mount"
 )
 
 // The addresses are those of QEMU's slirp, which guests in saved RAM and in images remember.
@@ -25,7 +26,7 @@ var (
 	router6     = netip.MustParseAddr("fe80::2")
 
 	// ownAddresses are those at which the stack itself answers.
-	ownAddresses = []netip.Addr{egress.Gateway4, nameServer4, egress.Gateway6, nameServer6, router6}
+	ownAddresses = []netip.Addr{egress.Gateway4, nameServer4, mount.Address, egress.Gateway6, nameServer6, router6}
 )
 
 const mtu = 1500

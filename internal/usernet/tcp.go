@@ -10,6 +10,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/waiter"
+
+	"cocoon-macos/internal/mount"
 )
 
 const (
@@ -40,6 +42,10 @@ func (n *Network) receiveSYN(ctx context.Context, request *tcp.ForwarderRequest)
 		n.serveDNSOverTCP(ctx, request)
 		return
 	}
+	if number, ok := mount.NumberAt(to); ok {
+		n.relayToMount(ctx, request, number)
+		return
+	}
 	if !leavesSubnet(to.Addr()) {
 		request.Complete(withReset)
 		return
@@ -58,7 +64,7 @@ func (n *Network) receiveSYN(ctx context.Context, request *tcp.ForwarderRequest)
 	}
 	defer outside.Close()
 	if guest, ok := accept(request); ok {
-		n.relay(ctx, guest, outside)
+		n.relay(ctx, guest, outside, n.wideBuffers)
 	}
 }
 

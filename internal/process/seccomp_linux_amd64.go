@@ -1,4 +1,4 @@
-package usernet
+package process
 
 import (
 	"fmt"
@@ -54,7 +54,7 @@ func restrictCalls() error {
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	const allThreads = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, allThreads, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return fmt.Errorf("cannot confine the network process with seccomp: %w", errno)
+		return fmt.Errorf("cannot confine this process with seccomp: %w", errno)
 	}
 	return nil
 }
