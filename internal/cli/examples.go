@@ -77,6 +77,8 @@ var exampleTexts = map[string]string{
 
 	"doctor":           examples("doctor"),
 	"firmware install": examples("firmware install", "firmware install --from OpenCore.iso"),
+	"limit":            examples("limit --vms 2 --memory 48G", "limit", "limit --vms 0 --memory 0"),
+	"job list":         examples("job list", "job list -o json"),
 	"gc":               examples("gc --dry-run"),
 	"df":               examples("df"),
 	"verify":           examples("verify"),

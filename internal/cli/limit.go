@@ -77,10 +77,3 @@ func (a *app) printCapacity(occupancy capacity.Occupancy) error {
 }
 
 func memoryCell(mib int64) string { return size.Format(mib * size.MiB) }
-
-func addCapacityExamples(root *cobra.Command) {
-	limit, _, _ := root.Find([]string{"limit"})
-	limit.Example = examples("limit --vms 2 --memory 48G", "limit", "limit --vms 0 --memory 0")
-	list, _, _ := root.Find([]string{"job", "list"})
-	list.Example = examples("job list", "job list -o json")
-}

@@ -72,7 +72,6 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", "",
 		"keep VMs and images in `DIR` (default $COCOON_MACOS_HOME; else /var/lib/cocoon-macos for root, ~/.local/share/cocoon-macos for others)")
 	addExamples(root)
-	addCapacityExamples(root)
 	return root
 }
 

@@ -50,7 +50,7 @@ func (e *Engine) RunJob(ctx context.Context, j job.Job) (int, error) {
 	if j.VM, j.Start, err = e.complete(j.VM, j.Start); err != nil {
 		return 0, err
 	}
-	return job.RunInTurn(ctx, e.store, j)
+	return job.Run(ctx, e.store, j)
 }
 
 // Set changes a VM's settings. No default applies.

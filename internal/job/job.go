@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/job/joblist"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/vm/spec"
@@ -23,6 +24,7 @@ type Job struct {
 
 // Run boots a VM, copies in, runs the command, copies out and removes the VM. It returns the command's exit code.
 // It copies out after a command that failed or timed out too, but not once ctx has ended.
+// The job waits its turn if the host is full, and is in the host's list of jobs.
 func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	if err := job.Command.Check(); err != nil {
 		return 0, err
@@ -30,10 +32,14 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	if err := job.Files.check(ctx); err != nil {
 		return 0, err
 	}
-	vm, err := provision.RunTemporary(ctx, s, job.VM, job.Start)
+	entry := joblist.Begin(s, job.description())
+	defer func() { listOutcome(ctx, entry, code, err) }()
+	job.Start.Queue = true
+	vm, err := provision.RunTemporary(entry.Observing(ctx), s, job.VM, job.Start)
 	if err != nil {
 		return 0, err
 	}
+	entry.Running(vm.Started.Name, vm.Started.VMID)
 	defer func() {
 		outputClosed := errors.Is(err, syscall.EPIPE) // the caller has left, as by a cancellation
 		vm.End(ctx, (err != nil || code != 0) && !outputClosed)

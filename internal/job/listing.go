@@ -6,20 +6,7 @@ import (
 	"strings"
 
 	"cocoon-macos/internal/job/joblist"
-	"cocoon-macos/internal/vm/store"
 )
-
-// RunInTurn is Run for a job that waits for its place on the host, and is in the host's list meanwhile.
-func RunInTurn(ctx context.Context, s *store.Store, job Job) (int, error) {
-	job.Start.Queue = true
-	entry := joblist.Begin(s, job.description())
-	code, err := Run(entry.Observing(ctx), s, job)
-	if err == nil {
-		entry.SetExitCode(code)
-	}
-	listOutcome(ctx, entry, err)
-	return code, err
-}
 
 // description leaves out the command's arguments and variables, which may hold secrets.
 func (job Job) description() joblist.Description {
@@ -36,7 +23,10 @@ func (job Job) description() joblist.Description {
 }
 
 // listOutcome ends a job's entry with what Run returns.
-func listOutcome(ctx context.Context, entry *joblist.Entry, err error) {
+func listOutcome(ctx context.Context, entry *joblist.Entry, code int, err error) {
+	if err == nil {
+		entry.SetExitCode(code)
+	}
 	if err != nil && ctx.Err() != nil {
 		err = ctx.Err() // whatever broke, it broke for this
 	}
