@@ -9,8 +9,14 @@ import (
 	"cocoon-macos/internal/size"
 )
 
-// readBody reads a JSON body. A large one takes room from the server's budget, which release gives back.
+const unknownLength = -1
+
 func readBody(c *call) (body []byte, release func(), err error) {
+	return readJSON(c, c.r.Body, c.r.ContentLength)
+}
+
+// readJSON reads a JSON body, or a part of a form. A large one takes room from the server's budget, which release gives back.
+func readJSON(c *call, from io.Reader, length int64) (body []byte, release func(), err error) {
 	limit := int64(maxBody)
 	switch {
 	case c.op.public:
@@ -19,14 +25,13 @@ func readBody(c *call) (body []byte, release func(), err error) {
 		limit = maxTaskBody
 	}
 	tooLarge := httpErrorf(http.StatusRequestEntityTooLarge, "the body is over the limit of %s", size.Format(limit))
-	length := c.r.ContentLength
 	if length > limit {
 		return nil, nil, tooLarge
 	}
-	if length < 0 { // not stated
+	if length == unknownLength {
 		length = limit
 	}
-	source := io.LimitReader(c.r.Body, limit+1)
+	source := io.LimitReader(from, limit+1)
 	release = func() {}
 	body, err = io.ReadAll(io.LimitReader(source, smallBody+1))
 	if err == nil && len(body) > smallBody {

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -89,6 +90,7 @@ type jobRequest struct {
 	Clone string `json:"clone,omitempty" jsonschema:"a VM, instead of an image"`
 	originFields
 	commandFields
+	jobFileFields
 	machineFields
 	WaitTimeout   durationText `json:"wait_timeout,omitempty" jsonschema:"for the boot; 30m if left out"`
 	KeepOnFailure bool         `json:"keep_on_failure,omitempty" jsonschema:"if the job fails, leave its VM running as an ordinary one"`
@@ -116,7 +118,14 @@ func (s *Server) runJob(c *call, in jobRequest) (exit, error) {
 	if err != nil {
 		return exit{}, err
 	}
+	archive := &archiveLines{call: c}
+	files, err := in.files(archive)
+	if err != nil {
+		return exit{}, err
+	}
 	return in.stream(c, func(command access.ExecOptions) (int, error) {
-		return s.engine.RunJob(c.ctx, job.Job{VM: machine, Start: spec.Start{WaitTimeout: timeout}, Command: command})
+		code, err := s.engine.RunJob(c.ctx, job.Job{VM: machine, Start: spec.Start{WaitTimeout: timeout}, Command: command, Files: files})
+		flushErr := archive.flush() // a command that timed out has files too
+		return code, cmp.Or(err, flushErr)
 	})
 }

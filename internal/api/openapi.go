@@ -130,6 +130,9 @@ func (rt route) describe(types *schemas, method, path string) endpoint {
 	case len(in.Properties) > 0:
 		e.RequestBody = &payload{Required: len(in.Required) > 0, Content: map[string]content{jsonType: {types.ref(rt.op.in)}}}
 	}
+	if rt.op.describeForm != nil {
+		e.RequestBody.Content[formType] = content{rt.op.describeForm(types.ref(rt.op.in))}
+	}
 	if rt.op.upload != "" {
 		e.RequestBody = &payload{Required: true, Content: map[string]content{rt.op.upload: {}}}
 	}

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
 )
 
 // The media types.
@@ -36,6 +38,9 @@ type operation struct {
 	hasETag bool
 	public  bool // needs no token
 	run     func(*call) error
+
+	// describeForm is set if a form may take the place of the JSON body. It is given that body's schema.
+	describeForm func(request *jsonschema.Schema) *jsonschema.Schema
 
 	mayBeTask bool
 	prepare   func(*call) (work, error) // decodes the request of a task

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -158,6 +159,12 @@ func packTree(to io.Writer, source tree, top string) error {
 		return err
 	}
 	return batched.Flush()
+}
+
+// MakeParents makes the missing folders above a file in the guest.
+func (c *Client) MakeParents(ctx context.Context, file string) error {
+	folder, _ := path.Split(pathArgument(file))
+	return copyError(folder, c.runCopyTask(ctx, task{script: `mkdir -p "$1"`, args: []string{cmp.Or(folder, ".")}}))
 }
 
 // UploadFile writes a stream of any length to a file in the guest, all or nothing.

@@ -74,5 +74,5 @@ func (s *Store) createFlat(img savedImage) (file *os.File, path string, err erro
 
 func fits(bytes int64, folder string) bool {
 	free, err := state.FreeSpace(folder)
-	return err == nil && bytes <= free-reservedSpace
+	return err == nil && bytes <= free-state.ReservedSpace
 }

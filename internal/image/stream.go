@@ -15,9 +15,6 @@ import (
 	"cocoon-macos/internal/vocab"
 )
 
-// reservedSpace is what an upload leaves free, since a full disk pauses the running VMs.
-const reservedSpace = 256 * size.MiB
-
 // ImportStream is Import for a stream. Its length is negative if not known.
 func (s *Store) ImportStream(ctx context.Context, upload io.Reader, length int64, ref string, opts ImportOptions) (Image, error) {
 	if err := s.checkImportName(ref, opts); err != nil {
@@ -64,7 +61,7 @@ func layerFromUpload(ctx context.Context, w *layer.Work, disk *diskFile, d diges
 
 func (s *Store) checkSpace(wanted int64) error {
 	free, err := state.FreeSpace(s.dir.Root())
-	if err == nil && wanted > free-reservedSpace {
+	if err == nil && wanted > free-state.ReservedSpace {
 		return fault.Conflict.Errorf("the upload does not fit in the %s that the host has free; make room, as with %s", size.Format(free), vocab.Collect)
 	}
 	return err

@@ -30,11 +30,6 @@ type Archive struct {
 	Folder  string
 }
 
-// NamesHostFiles reports whether a copy reads or writes a path on the host.
-func (f Files) NamesHostFiles() bool {
-	return len(f.In) > 0 || len(f.Out) > 0 && f.OutArchive == nil
-}
-
 // check finds what would fail a copy, before a VM is made for it.
 func (f Files) check(ctx context.Context) error {
 	for _, files := range f.In {
