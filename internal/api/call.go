@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	weighted "golang.org/x/sync/semaphore"
@@ -27,6 +28,7 @@ type call struct {
 	events eventBuffer
 
 	largeBodies *weighted.Weighted // the server's room for them, in bytes
+	uploadEnded atomic.Bool
 
 	writing sync.Mutex
 	status  int // 0 until it is sent
@@ -97,7 +99,9 @@ func (c *call) Read(p []byte) (int, error) {
 	}
 	n, err := c.r.Body.Read(p)
 	c.setTimeout(reads, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
+		c.uploadEnded.Store(true)
+	} else if err != nil {
 		err = fault.Invalid.Errorf("the upload broke off: %w", err)
 	}
 	return n, err
@@ -115,7 +119,8 @@ func (c *call) write(status int, media string, p []byte) (int, error) {
 	}
 	defer c.setTimeout(writes, 0)
 	if c.status == 0 {
-		if c.op.upload != "" { // net/http may read the rest of the body before it responds
+		// net/http may read the rest of the body before it responds. After the body's end, a deadline would cancel the call.
+		if c.op.upload != "" && !c.uploadEnded.Load() {
 			c.setTimeout(reads, requestTimeout)
 		}
 		c.status = status

@@ -6,8 +6,10 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"cocoon-macos/test/harness"
 )
@@ -68,6 +70,32 @@ func TestABadFormIsRefusedBeforeAnyVMIsMade(t *testing.T) {
 		harness.Check(t, response.Body.Close())
 		if response.StatusCode != c.status || !strings.Contains(text, c.want) {
 			t.Errorf("got %d %s, want %d and %q", response.StatusCode, text, c.status, c.want)
+		}
+	}
+}
+
+// deadlineRecorder is a response that remembers its connection's read deadline.
+type deadlineRecorder struct {
+	*httptest.ResponseRecorder
+	deadline time.Time
+}
+
+func (r *deadlineRecorder) SetReadDeadline(deadline time.Time) error {
+	r.deadline = deadline
+	return nil
+}
+
+// When a read deadline passes, net/http cancels the request, and with it a job that is still running.
+func TestAResponseHasNoReadDeadlineOnceTheUploadHasEnded(t *testing.T) {
+	for _, ended := range []bool{false, true} {
+		response := &deadlineRecorder{ResponseRecorder: httptest.NewRecorder()}
+		c := newCall(response, httptest.NewRequest(http.MethodPost, "/", strings.NewReader("form")), operation{upload: formType, status: http.StatusOK})
+		if ended {
+			harness.Must[[]byte](t)(io.ReadAll(c))
+		}
+		harness.Must[int](t)(c.Write([]byte("{}")))
+		if response.deadline.IsZero() != ended {
+			t.Errorf("with the upload ended = %v, the deadline is %v", ended, response.deadline)
 		}
 	}
 }

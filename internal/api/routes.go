@@ -44,10 +44,10 @@ func (s *Server) routeTable() []route {
 
 		{"POST /v1/vms/{name}/exec", "vmExec", "Run a command in the guest", jsonOp(s.exec).responding(linesType)},
 		{"GET /v1/jobs", "jobList", "List waiting, running and recent jobs", jsonOp(s.listJobs)},
-		{"POST /v1/jobs", "vmJob", "Run a command in a throw-away VM", jsonOp(s.runJob).responding(linesType)},
+		{"POST /v1/jobs", "vmJob", "Run a command in a throw-away VM, with files in and out", s.jobOp()},
 		{"GET /v1/vms/{name}/file", "vmGetFile", "Download a file of the guest", rawOp(bytesType, s.getFile)},
 		{"PUT /v1/vms/{name}/file", "vmPutFile", "Write a file in the guest, all or nothing", jsonOp(s.putFile).uploading(bytesType)},
-		{"GET /v1/vms/{name}/archive", "vmGetArchive", "Download a file, or a folder's contents, as a tar", rawOp(tarType, s.getArchive)},
+		{"GET /v1/vms/{name}/archive", "vmGetArchive", "Download a file, a folder's contents or a glob's matches as a tar", rawOp(tarType, s.getArchive)},
 		{"PUT /v1/vms/{name}/archive", "vmPutArchive", "Unpack a tar into a folder of the guest", jsonOp(s.putArchive).uploading(tarType)},
 		{"GET /v1/vms/{name}/ssh", "vmSSH", "Open a WebSocket to the guest's sshd", socketOp(s.engine.DialSSH)},
 
@@ -64,7 +64,7 @@ func (s *Server) routeTable() []route {
 		{"POST /v1/images/pull", "imagePull", "Store an image from a registry or a URL", jsonOp(s.pullImage).responding(linesType, jsonType).orTask()},
 		{"POST /v1/images/push", "imagePush", "Send an image to the registry that it names", jsonOp(s.pushImage).responding(linesType, jsonType).orTask()},
 		{"POST /v1/images/tag", "imageTag", "Give an image a further name", jsonOp(s.tagImage).creating()},
-		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhdx or vdi disk as an image", jsonOp(s.importImage).creating().uploading(bytesType).readingHeaders(ifNoneMatchHeader)},
+		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhd, vhdx, vdi or dmg disk as an image", jsonOp(s.importImage).creating().uploading(bytesType).readingHeaders(ifNoneMatchHeader)},
 		{"POST /v1/images/save", "imageSave", "Download an image as one flat qcow2", rawOp(bytesType, s.saveImage)},
 
 		{"GET /v1/tasks", "taskList", "List the tasks that are running", jsonOp(s.listTasks)},

@@ -15,6 +15,7 @@ var verbRoutes = map[vocab.Verb]string{
 	vocab.Remove:        "DELETE /v1/vms/{name}",
 	vocab.Set:           "PATCH /v1/vms/{name}",
 	vocab.Exec:          "POST /v1/vms/{name}/exec",
+	vocab.Copy:          "PUT /v1/vms/{name}/archive",
 	vocab.Shell:         "GET /v1/vms/{name}/ssh",
 	vocab.Key:           "POST /v1/vms/{name}/key",
 	vocab.Snapshot:      "POST /v1/vms/{name}/snapshots",

@@ -16,6 +16,7 @@ var commands = map[vocab.Verb]string{
 	vocab.Remove:        "vm rm",
 	vocab.Set:           "vm set",
 	vocab.Exec:          "vm exec",
+	vocab.Copy:          "vm cp",
 	vocab.Shell:         "vm ssh",
 	vocab.Key:           "vm key",
 	vocab.Snapshot:      "vm snapshot",

@@ -205,7 +205,7 @@ func copyError(name string, err error) error {
 		return fault.Invalid.Errorf("%q in the guest is a folder; copy it as an archive", path.Clean(name))
 	case failure.code == exitReadOnly:
 		const sudoField vocab.Field = "sudo"
-		return vocab.Errorf("the copy failed in the guest: %w; copy to the home folder, and move it with %s", err, vocab.Exec.With(sudoField, ""))
+		return vocab.Errorf("the copy failed in the guest: %w; copy to the home folder, or as root with %s", err, vocab.Copy.With(sudoField, ""))
 	}
 	return fmt.Errorf("the copy failed in the guest: %w", err)
 }

@@ -49,6 +49,7 @@ const (
 	Remove        Verb = "remove"
 	Set           Verb = "set"
 	Exec          Verb = "exec"
+	Copy          Verb = "copy"
 	Shell         Verb = "shell"
 	Key           Verb = "key"
 	Snapshot      Verb = "snapshot"
