@@ -77,7 +77,7 @@ func (a *app) gitlabPrepareCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		options.WatchArgs = []string{"runner", "gitlab", "watch", "--state-dir", e.StateDir()}
+		options.WatchArgs = []string{"runner", "gitlab", gitlab.WatchCommand, "--state-dir", e.StateDir()}
 		return gitlab.Prepare(ctx, e, call.job, options)
 	})
 	return a.withGitLabCodes(cmd)
@@ -110,7 +110,7 @@ func (a *app) gitlabCleanupCommand() *cobra.Command {
 
 func (a *app) gitlabWatchCommand() *cobra.Command {
 	watch := func(ctx context.Context, e *engine.Engine, _ []string) error { return gitlab.Watch(ctx, e) }
-	return &cobra.Command{Use: "watch", Hidden: true, Args: takes(0, 0), RunE: a.action(watch)}
+	return &cobra.Command{Use: gitlab.WatchCommand, Hidden: true, Args: takes(0, 0), RunE: a.action(watch)}
 }
 
 // gitlabCall is what gitlab-runner gives a stage.

@@ -72,6 +72,10 @@ func (e *experiment) begin(l *lab) (model *world, stamp uint64) {
 		model.VMs["a"].State = spec.Running
 		model.VMs["a"].Disks[system][slotBefore] = pattern("a", system, slotBefore)
 	}
+	if e.started != "" {
+		l.do("vm start " + e.started)
+		model.VMs[e.started].State = spec.Running
+	}
 	return model, stamp
 }
 

@@ -73,6 +73,7 @@ func (k *kit) serve(tb testing.TB) *kit {
 	url := remote.New(tb, remote.Options{}).File("other.qcow2", harness.Must[[]byte](tb)(os.ReadFile(k.path("other.qcow2"))))
 	k.words = append(k.words, "{registry}", registry.Host, "{private}", private.Host, "{layered}", registry.Host+"/layered:v1", "{url}", url)
 	k.serveRecovery(tb)
+	k.addGitLabJob(tb)
 	l := newLab(tb, k)
 	l.do("vm create --name layered" + tiny + "{kit}/other.qcow2")
 	l.write("layered", 1, system)

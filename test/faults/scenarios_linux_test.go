@@ -19,6 +19,7 @@ type scenario struct {
 	name    string
 	prepare func(*lab) // once; it leaves no VM running
 	from    spec.State // of "a" before the command; stopped if empty
+	started string     // another VM that runs before the command
 	command string
 	// stages are what the command does, in order. A kill may leave only some first ones done.
 	stages []stage
@@ -183,7 +184,7 @@ func scenarios(k *kit) []scenario {
 			command: "vm start c", stages: []stage{power("c", spec.Running)}, sameBoot: both,
 		},
 		{name: "gc", prepare: litter, from: spec.Running, command: "gc", sameBoot: a},
-	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios())...)
+	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios(), gitlabScenarios())...)
 }
 
 func storeScenarios(k *kit) []scenario {

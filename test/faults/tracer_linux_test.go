@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/runner/gitlab"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/usernet"
 	"cocoon-macos/internal/vm/finisher"
@@ -23,7 +25,7 @@ import (
 
 // tracer runs a command under ptrace, and kills it as it is about to take a chosen step.
 // A step is a system call by which any of its threads, or a tool that it waits for, changes
-// a file or speaks to another process. QEMU, the network process and a finisher are not traced.
+// a file or speaks to another process. QEMU, the network process, a finisher and a watcher are not traced.
 type tracer struct {
 	killAt         int    // the number of the step, from 1; 0 lets the command finish
 	killAfter      string // or it is the step that follows the first with these words in it
@@ -160,6 +162,9 @@ func (tr *tracer) follows(pid int) bool {
 			tr.supervisor = pid
 		}
 		return tr.supervisor == pid
+	}
+	if slices.Contains(args, gitlab.WatchCommand) {
+		return false
 	}
 	if args[1] == finisher.Command && tr.pauseFinisher {
 		tr.finisher, _ = process.Identify(pid)

@@ -56,6 +56,10 @@ func startVM(ctx context.Context, e *engine.Engine, job Job, source runner.Sourc
 			return power.Started{}, err
 		}
 	}
+	// On a runner that has both, the hardware is meant for the images.
+	if source.Warm != "" && o.Sources.hasImages() {
+		o.Template.Settings = o.Template.Settings.ForWarmClone()
+	}
 	request, err := o.Template.Request(ctx, e, source, l.VM)
 	if err != nil {
 		return power.Started{}, err

@@ -9,6 +9,7 @@ import (
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm/access"
+	"cocoon-macos/internal/vm/spec"
 )
 
 // Script is one part of a job, such as get_sources or build_script.
@@ -28,7 +29,7 @@ func Run(ctx context.Context, e *engine.Engine, job Job, script Script) (int, er
 	if decides {
 		job.noteOutcome(unfinished)
 	}
-	code, err := execute(ctx, e, vm.Name, script)
+	code, err := execute(ctx, e, vm, script)
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
@@ -49,12 +50,15 @@ func Run(ctx context.Context, e *engine.Engine, job Job, script Script) (int, er
 
 // execute sends the script on standard input, since it holds the job's secrets.
 // gitlab-runner gives the commands in it an input of their own, so they do not consume the rest.
-func execute(ctx context.Context, e *engine.Engine, vm string, script Script) (int, error) {
+func execute(ctx context.Context, e *engine.Engine, vm spec.Status, script Script) (int, error) {
+	if vm.State == spec.Stopped {
+		return 0, fmt.Errorf("the job's vm %q has ended, so %s cannot run", vm.Name, script.Stage)
+	}
 	text, err := os.Open(script.Path)
 	if err != nil {
 		return 0, fmt.Errorf("cannot read the script: %w", err)
 	}
 	defer text.Close()
 	command := guest.Command{Args: []string{"bash"}, Stdin: text, Stdout: script.Stdout, Stderr: script.Stderr}
-	return e.Exec(ctx, vm, access.ExecOptions{Command: command})
+	return e.Exec(ctx, vm.Name, access.ExecOptions{Command: command})
 }

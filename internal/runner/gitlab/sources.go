@@ -52,6 +52,9 @@ func ParseSources(allowed, warm []string, fallback string) (Sources, error) {
 	return s, nil
 }
 
+// hasImages reports whether any job can get a VM that boots.
+func (s Sources) hasImages() bool { return len(s.allowed) > 0 || s.fallback.Image != "" }
+
 // choose returns what a job's `image:` stands for.
 func (s Sources) choose(name string) (runner.Source, error) {
 	switch {

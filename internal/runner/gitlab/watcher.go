@@ -16,6 +16,9 @@ import (
 	"cocoon-macos/internal/wait"
 )
 
+// WatchCommand is the hidden command, under `runner gitlab`, that calls Watch.
+const WatchCommand = "watch"
+
 // watcher is a process that removes a job's VM if the cleanup stage does not. It is started before the VM is made.
 // It reads a lease from a pipe, and then true if the prepare stage has succeeded.
 type watcher struct{ pipe io.WriteCloser }

@@ -27,6 +27,12 @@ func (c *Change) add(setting Setting) {
 	}
 }
 
+// ForWarmClone returns the change without the settings that saved RAM depends on.
+func (c Change) ForWarmClone() Change {
+	c.given = slices.DeleteFunc(c.Given(), func(setting Setting) bool { return setting.Describe().SavedRAM })
+	return c
+}
+
 // IsZero reports whether the change gives no setting.
 func (c Change) IsZero() bool { return len(c.given) == 0 }
 
