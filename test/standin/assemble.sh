@@ -8,9 +8,9 @@ export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 here=$(dirname "${BASH_SOURCE[0]}")
 libs=usr/lib/x86_64-linux-gnu
 
-packages=(bash busybox-static coreutils e2fsprogs fdisk libarchive-tools libc-bin libpam-modules make ncurses-base
+packages=(bash busybox-static coreutils e2fsprogs fdisk git libarchive-tools libc-bin libpam-modules make ncurses-base
 	openssh-client openssh-server openssh-sftp-server rsync sudo util-linux zsh)
-files=(usr/bin/{bash,bsdtar,env,make,partx,rsync,scp,ssh-keygen,sudo,zsh} usr/sbin/{resize2fs,sfdisk,sshd,unix_chkpwd}
+files=(usr/bin/{bash,bsdtar,env,git,make,partx,rsync,scp,ssh-keygen,sudo,zsh} usr/sbin/{resize2fs,sfdisk,sshd,unix_chkpwd}
 	'usr/lib/openssh/sftp-server' 'usr/lib/openssh/sshd-*' 'usr/libexec/sudo/sudoers.so'
 	"$libs/security/pam_unix.so" "$libs/security/pam_permit.so" "$libs/libgcc_s.so.1"
 	"$libs/zsh/*/zsh/"{zle,complete,compctl}.so 'usr/*/terminfo/[dlsvx]/*' 'usr/lib/locale/C.utf8/LC_'{'[!M]*','M[!E]*',MEASUREMENT,'MESSAGES/*'})
@@ -18,6 +18,8 @@ files=(usr/bin/{bash,bsdtar,env,make,partx,rsync,scp,ssh-keygen,sudo,zsh} usr/sb
 absent_applets='setsid|timeout|tar|date|sh|ash|init|linuxrc|halt|poweroff|reboot|busybox'
 disk_modules=(ahci sd_mod sr_mod crc32c_generic ext4 isofs)
 device_modules=(evdev button xhci_pci hid_generic usbhid virtio_pci virtio_net)
+# The first mount_nfs loads these, so that no boot waits for them.
+nfs_modules=(nfsv3)
 # The kernel panics under OpenCore without efi=noruntime, and a blinking cursor would change screenshots.
 cmdline='console=ttyS0 quiet efi=noruntime vt.global_cursor_default=0 no_timer_check tsc=reliable'
 # The rest saves time. Random addresses slow the emulator.
@@ -132,7 +134,7 @@ make_kernel() {
 }
 
 make_root() {
-	local pattern file applet user
+	local pattern file applet user name module_count=0
 	merged_usr root
 	cp -r "$here/root/." root
 	chmod -R u=rwX,go=rX root
@@ -145,6 +147,9 @@ make_root() {
 	for applet in $(debian/usr/bin/busybox --list | grep -Evx "$absent_applets"); do
 		[[ -e root/usr/bin/$applet ]] || ln -s ../libexec/busybox "root/usr/bin/$applet"
 	done
+	for name in "${nfs_modules[@]}"; do add_module root/usr/lib/nfs-modules "$name"; done
+	ln -s git root/usr/bin/git-upload-pack
+	mkdir -p root/usr/share/git-core/templates
 	ln -s C.utf8 root/usr/lib/locale/en_US.utf8
 	ln -s bash root/usr/bin/sh
 	ln -s /run/resolv.conf root/etc/resolv.conf
