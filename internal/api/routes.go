@@ -26,6 +26,8 @@ func (s *Server) routeTable() []route {
 		{"DELETE /v1/vms/{name}", "vmRemove", "End a VM at once and remove it; a missing one is no error", jsonOp(s.removeVM).orTask()},
 		{"POST /v1/vms/{name}/clone", "vmClone", "Make a VM with this one's disks and settings", jsonOp(s.cloneVM).creating().orTask()},
 		{"POST /v1/vms/{name}/grow", "vmGrow", "Grow a running guest's system volume to fill its disk", jsonOp(s.growVM).orTask()},
+		{"POST /v1/vms/{name}/mount", "vmMount", "Share with a guest a folder that the server offers", jsonOp(s.mountFolder).orTask()},
+		{"POST /v1/vms/{name}/unmount", "vmUnmount", "Take a shared folder from a guest", jsonOp(s.unmountFolder).orTask()},
 		{"POST /v1/vms/{name}/start", "vmStart", "Boot a VM, or resume it", jsonOp(s.startVM).orTask()},
 		{"POST /v1/vms/{name}/stop", "vmStop", "Shut a VM down", jsonOp(s.stopVM).orTask()},
 		{"POST /v1/vms/{name}/suspend", "vmSuspend", "Save a VM's RAM and end QEMU", jsonOp(s.suspendVM).orTask()},

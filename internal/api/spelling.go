@@ -14,6 +14,7 @@ var verbRoutes = map[vocab.Verb]string{
 	vocab.Suspend:       "POST /v1/vms/{name}/suspend",
 	vocab.Remove:        "DELETE /v1/vms/{name}",
 	vocab.Set:           "PATCH /v1/vms/{name}",
+	vocab.Unmount:       "POST /v1/vms/{name}/unmount",
 	vocab.Exec:          "POST /v1/vms/{name}/exec",
 	vocab.Copy:          "PUT /v1/vms/{name}/archive",
 	vocab.Shell:         "GET /v1/vms/{name}/ssh",

@@ -42,6 +42,8 @@ var exampleTexts = map[string]string{
 	"vm ssh":        examples("vm ssh mac"),
 	"vm ssh-config": examples("vm ssh-config mac >> ~/.ssh/config"),
 	"vm cp":         examples("vm cp src mac:", "vm cp mac:build/My.app ."),
+	"vm mount":      examples("vm mount mac .:src", "vm mount mac /srv/sdks:/Volumes/sdks:ro"),
+	"vm unmount":    examples("vm unmount mac src"),
 
 	"vm screenshot": examples("vm screenshot mac screen.png"),
 	"vm type":       examples("vm type mac Terminal"),

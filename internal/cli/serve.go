@@ -9,6 +9,7 @@ import (
 
 	"cocoon-macos/internal/api"
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/mount"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -23,8 +24,14 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&config.CertFile, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`")
 	flags.StringVar(&config.KeyFile, "tls-key", "", "that certificate's private key `FILE`")
 	flags.StringVar(&config.ProxyURL, "behind-proxy", "", "answer for the reverse proxy at `URL`, and allow plain HTTP on any address")
+	var offered []string
+	flags.StringArrayVar(&offered, "share", nil, "let requests mount a folder by a name, given as `NAME=DIR[:ro]`; repeatable")
 	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, _ []string) error {
-		server, err := api.Listen(ctx, e, config)
+		shares, err := mount.ParseShares(offered)
+		if err != nil {
+			return err
+		}
+		server, err := api.Listen(ctx, e.WithShares(shares), config)
 		if err != nil {
 			return err
 		}

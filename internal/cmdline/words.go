@@ -15,6 +15,7 @@ var commands = map[vocab.Verb]string{
 	vocab.Suspend:       "vm suspend",
 	vocab.Remove:        "vm rm",
 	vocab.Set:           "vm set",
+	vocab.Unmount:       "vm unmount",
 	vocab.Exec:          "vm exec",
 	vocab.Copy:          "vm cp",
 	vocab.Shell:         "vm ssh",

@@ -3,8 +3,10 @@ package engine
 import (
 	"context"
 
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/usernet"
+	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/cleanup"
 	"cocoon-macos/internal/vm/finisher"
 	"cocoon-macos/internal/vm/power"
@@ -26,6 +28,8 @@ func BackgroundCommands() []Background {
 	return []Background{
 		{Name: supervisor.Command, Arguments: 1, Run: supervise},
 		{Name: usernet.Command, Arguments: 1, RunAlone: usernet.Main},
+		{Name: mount.Command, Arguments: 1, RunAlone: mount.Main},
+		{Name: supervisor.RemountCommand, Arguments: 1, Run: remount},
 		{Name: supervisor.ReconcileCommand, Aliases: []string{"settle"}, Arguments: 1, Run: reconcile},
 		{Name: finisher.Command, Aliases: []string{"reap"}, Arguments: 2, Run: finish},
 	}
@@ -33,6 +37,10 @@ func BackgroundCommands() []Background {
 
 func supervise(ctx context.Context, e *Engine, args []string) error {
 	return supervisor.Main(ctx, e.store.Dir, power.LiveSettings(e.store, args[0]))
+}
+
+func remount(ctx context.Context, e *Engine, args []string) error {
+	return access.RestoreMounts(ctx, e.store, args[0])
 }
 
 func reconcile(ctx context.Context, e *Engine, args []string) error {

@@ -10,6 +10,7 @@ import (
 	"cocoon-macos/internal/env"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -44,6 +45,7 @@ type Engine struct {
 	store     *store.Store
 	defaults  Defaults
 	hostFiles bool
+	shares    *mount.Shares // nil unless mounts must name shares
 }
 
 // Open returns an Engine. It makes nothing.

@@ -14,7 +14,8 @@ import (
 
 // complete checks a request for a new VM, and fills in its defaults and those of its first start.
 func (e *Engine) complete(request provision.Request, start spec.Start) (provision.Request, spec.Start, error) {
-	if err := e.checkHostFiles(request.Settings); err != nil {
+	var err error
+	if request.Settings, err = e.admit(request.Settings); err != nil {
 		return request, start, err
 	}
 	request.ImageMayBeFile = e.hostFiles
@@ -55,7 +56,8 @@ func (e *Engine) RunJob(ctx context.Context, j job.Job) (int, error) {
 
 // Set changes a VM's settings. No default applies.
 func (e *Engine) Set(ctx context.Context, name string, change spec.Change) (spec.Status, error) {
-	if err := e.checkHostFiles(change); err != nil {
+	change, err := e.admit(change)
+	if err != nil {
 		return spec.Status{}, err
 	}
 	return provision.Set(ctx, e.store, name, change)

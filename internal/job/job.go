@@ -52,7 +52,11 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	defer cancel()
 	code, err = vm.Client.Exec(bounded, job.Command.Command)
 
-	for _, failure := range job.Files.copyOut(ctx, s, vm.Started.Name) {
+	failures := job.Files.copyOut(ctx, s, vm.Started.Name)
+	if failure := flushMounts(ctx, s, vm, err); failure != nil {
+		failures = append(failures, failure)
+	}
+	for _, failure := range failures {
 		if err == nil && code == 0 {
 			err = failure
 		} else { // a failed build often lacks its outputs, and its own code says more

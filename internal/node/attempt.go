@@ -206,6 +206,9 @@ func (w *worker) awaitCommand(ctx context.Context) *job.Outcome {
 	if err != nil {
 		return job.Lost("the process that followed the command was ended, as when the host goes down")
 	}
+	if err := w.engine.FlushMounts(w.grace, v.VM); err != nil && w.grace.Err() == nil {
+		w.recordEvent(corev1.EventTypeWarning, "FailedUnmount", w.explain(err))
+	}
 	if result.Code != 0 && w.active.Err() == nil {
 		w.engine.ReportRefusals(w.podContext(ctx), v.VM)
 	}

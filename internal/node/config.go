@@ -24,6 +24,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/host"
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm/spec"
@@ -40,7 +41,7 @@ type flags struct {
 	reserveCPU, reserveMemory              string
 	labels                                 map[string]string
 	networks, warmSources, plainHTTP       []string
-	egress, allow, deny                    []string
+	egress, allow, deny, shares            []string
 	cniConfDir, cniBinDir                  string
 	accel, openCore, sshUser, sshKeyFile   string
 	waitTimeout                            string
@@ -61,6 +62,7 @@ func (f *flags) add(set *pflag.FlagSet) {
 	set.StringArrayVar(&f.egress, "egress", nil, "on the network user, offer pods at most `open|public|none`; a pod can only narrow it")
 	set.StringArrayVar(&f.allow, "allow", nil, "on the network user, also offer pods `RULE`; alone, it offers nothing else; repeatable")
 	set.StringArrayVar(&f.deny, "deny", nil, "on the network user, refuse `RULE` to every pod; repeatable")
+	set.StringArrayVar(&f.shares, "share", nil, "let any pod mount a folder by a name, given as `NAME=DIR[:ro]`; repeatable")
 	set.StringVar(&f.cniConfDir, "cni-conf-dir", "", "the `DIR` of CNI networks (default /etc/cni/net.d)")
 	set.StringVar(&f.cniBinDir, "cni-bin-dir", "", "the `DIR` of CNI plugins (default /opt/cni/bin, then Debian's)")
 	set.StringSliceVar(&f.warmSources, "warm-source", nil, "let any pod be a warm clone of the suspended `VM`; repeatable")
@@ -87,6 +89,7 @@ type config struct {
 	labels                    map[string]string
 	networks                  []offeredNetwork
 	egress                    *egress.Policy // nil if the operator gave none
+	shares                    mount.Shares
 	warmSources, plainHTTP    []string
 	settings                  spec.Change   // of every VM that is made from an image
 	waitTimeout               time.Duration // for a guest to answer SSH
@@ -101,7 +104,7 @@ func (f *flags) config(ctx context.Context) (*config, error) {
 		return nil, fault.Invalid.Errorf("name the cluster with --kubeconfig")
 	}
 	parseVMSettings := func(c *config) error { return f.parseVMSettings(ctx, c) }
-	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, f.parseEgress, parseVMSettings, f.parseTimeout, f.findPrograms} {
+	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, f.parseEgress, f.parseShares, parseVMSettings, f.parseTimeout, f.findPrograms} {
 		if err := step(c); err != nil {
 			return nil, err
 		}

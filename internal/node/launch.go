@@ -107,6 +107,7 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 	request.Settings = policy.Or(request.Settings)
 	spec.SetNetwork(&request.Settings, asked.network.config)
 	spec.Offline.Set(&request.Settings, asked.network.offline)
+	spec.Mounts.Set(&request.Settings, asked.mounts)
 	var start spec.Start
 	if request.Clone != nil { // without a refresh it would have its source's clock, and the entropy of every other copy
 		start = spec.Start{Wait: true, WaitTimeout: w.waitTimeout, MustRefresh: true}

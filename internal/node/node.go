@@ -65,6 +65,7 @@ func serve(ctx context.Context, c *config) error {
 	if err != nil {
 		return err
 	}
+	n.engine = n.engine.WithShares(c.shares)
 	n.store, err = podstate.Open(n.engine.StateDir(), c.name)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/image"
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm/spec"
 )
@@ -26,6 +27,7 @@ const (
 	egressKey  = keyPrefix + "egress"
 	allowKey   = keyPrefix + "allow"
 	denyKey    = keyPrefix + "deny"
+	mountsKey  = keyPrefix + "mounts"
 )
 
 // unsupportedError is about a field whose value this node will never accept. The pod fails.
@@ -48,6 +50,7 @@ type vmRequest struct {
 	memoryMiB int64
 	diskSize  int64
 	network   offeredNetwork
+	mounts    []mount.Mount // the host's side of each names a share
 
 	egress           egress.Policy // as asked for; see setPolicy
 	egressAnnotation string        // one of those that asked for it, or ""
@@ -111,6 +114,8 @@ func (c *config) applyAnnotation(r *vmRequest, key, value string) (err error) {
 		return fmt.Errorf("this node does not offer the network %.80q; its --network has %s", value, strings.Join(names, ", "))
 	case egressKey, allowKey, denyKey:
 		err = r.applyEgressAnnotation(key, value)
+	case mountsKey:
+		r.mounts, err = c.parseMounts(value)
 	case warmKey:
 		r.warm = value
 		if !slices.Contains(c.warmSources, value) {
@@ -118,7 +123,7 @@ func (c *config) applyAnnotation(r *vmRequest, key, value string) (err error) {
 		}
 	default:
 		if strings.HasPrefix(key, keyPrefix) {
-			return fmt.Errorf("there is no such annotation; there are %s, %s, %s, %s, %s and %s", diskKey, networkKey, egressKey, allowKey, denyKey, warmKey)
+			return fmt.Errorf("there is no such annotation; there are %s, %s, %s, %s, %s, %s and %s", diskKey, networkKey, egressKey, allowKey, denyKey, mountsKey, warmKey)
 		}
 	}
 	return err
@@ -136,7 +141,7 @@ func checkSupported(spec *corev1.PodSpec) error {
 		return unsupported("spec.containers", onlyOne)
 	}
 	const (
-		noVolumes = "a VM mounts no volumes; pass data in the environment, or fetch it in the command"
+		noVolumes = "a VM mounts no volumes; pass data in the environment, fetch it in the command, or mount a share of the node with " + mountsKey
 		ownKernel = "a VM shares nothing with its host"
 		ownDNS    = "the guest gets its names from its network"
 		onlySSH   = "a pod here is ready when SSH answers, and has no other checks"

@@ -28,6 +28,7 @@ var podFields = map[vocab.Field]string{
 	spec.Offline.Name: annotationField(networkKey),
 	spec.Egress.Name:  annotationField(egressKey),
 	spec.Allow.Name:   annotationField(allowKey),
+	spec.Mounts.Name:  annotationField(mountsKey),
 	spec.Deny.Name:    annotationField(denyKey),
 }
 

@@ -12,6 +12,7 @@ import (
 	"os"
 	"time"
 
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/usernet"
@@ -19,8 +20,10 @@ import (
 
 // LiveSettings are the settings of a user-mode network that can change while QEMU runs.
 type LiveSettings struct {
-	Ports Ports
-	Rules usernet.Rules
+	Ports  Ports
+	Rules  usernet.Rules
+	Mounts []mount.Mount
+	VMID   string
 }
 
 // ReadSettings returns what the VM's record asks of one QEMU.
@@ -98,7 +101,7 @@ func (s *supervisor) serveChange(ctx context.Context, caller net.Conn) {
 	_ = answers.Encode(reportOf(err))
 }
 
-// followRecord makes the rules and the ports those that the record asks for.
+// followRecord makes the rules, the ports and the mounts those that the record asks for.
 func (s *supervisor) followRecord(ctx context.Context) error {
 	settings, err := s.readSettings(s.qemu.ID)
 	if err != nil {
@@ -107,5 +110,7 @@ func (s *supervisor) followRecord(ctx context.Context) error {
 	if err := s.enforce(ctx, settings.Rules); err != nil {
 		return err
 	}
-	return s.publish(ctx, settings.Ports)
+	defer s.checkMounts.Raise()
+	mountErr := s.serveMounts(ctx, settings)
+	return errors.Join(s.publish(ctx, settings.Ports), mountErr)
 }

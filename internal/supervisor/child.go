@@ -95,7 +95,8 @@ func (c Child) spawn() (*QEMU, error) {
 func startConfined(cmd *exec.Cmd, dir string, net network.Attachment, exited func(error)) (id process.ID, err error) {
 	started := make(chan error)
 	onDisposableThread(func() {
-		err := confineThread(dir, net)
+		changesUser := cmd.SysProcAttr != nil && cmd.SysProcAttr.Credential != nil
+		err := confineThread(dir, net, changesUser)
 		if err == nil {
 			err = cmd.Start()
 		}

@@ -12,14 +12,14 @@ import (
 // Leftovers lists the files in a VM's folder that are of use only while QEMU runs.
 func Leftovers(folder state.Machine) (paths []string) {
 	for _, file := range []state.MachineFile{
-		state.BootDisk, state.Paused,
+		state.BootDisk, state.Paused, state.Mounted,
 		state.CommandSocket, state.EventSocket, state.VNCSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket,
 	} {
 		if _, err := os.Lstat(folder.Path(file)); err == nil {
 			paths = append(paths, folder.Path(file))
 		}
 	}
-	return paths
+	return append(paths, folder.MountSockets()...)
 }
 
 // CleanUp removes the leftovers of a QEMU that has ended, and sets the VM's link down.

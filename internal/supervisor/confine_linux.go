@@ -33,7 +33,8 @@ func onDisposableThread(work func()) {
 
 // confineThread leaves the calling thread as a child should inherit it: in dir, in the
 // VM's namespace, with no capability and no way to gain one, even as root.
-func confineThread(dir string, net network.Attachment) error {
+// A child that changesUser keeps the two capabilities for that step, and loses them by it.
+func confineThread(dir string, net network.Attachment, changesUser bool) error {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil && !errors.Is(err, unix.EPERM) {
 		return err // where a container forbids it, the whole process moves instead
 	}
@@ -49,8 +50,12 @@ func confineThread(dir string, net network.Attachment) error {
 	for capability := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) == nil; {
 		capability++
 	}
-	var nothing [2]unix.CapUserData
-	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &nothing[0]); err != nil {
+	var kept [2]unix.CapUserData
+	if changesUser {
+		kept[0].Permitted = 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
+		kept[0].Effective = kept[0].Permitted
+	}
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &kept[0]); err != nil {
 		return fmt.Errorf("drop capabilities: %w", err)
 	}
 	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -11,6 +11,6 @@ import (
 
 func onDisposableThread(work func()) { go work() }
 
-func confineThread(string, network.Attachment) error { return errors.ErrUnsupported }
+func confineThread(string, network.Attachment, bool) error { return errors.ErrUnsupported }
 
 func secretFile(string) (*os.File, error) { return nil, errors.ErrUnsupported }

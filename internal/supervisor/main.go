@@ -13,12 +13,14 @@ import (
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/logfile"
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/usernet"
 	"cocoon-macos/internal/vocab"
+	"cocoon-macos/internal/wait"
 )
 
 type supervisor struct {
@@ -30,7 +32,9 @@ type supervisor struct {
 	watcher      *network.Watcher
 	tasks        sync.WaitGroup
 
-	ports []openPort // in the order of run.Ports
+	ports       []openPort // in the order of run.Ports
+	mounts      map[mount.Mount]*servedMount
+	checkMounts wait.Signal // the guest may lack a mount
 
 	mu            sync.Mutex
 	run           Run
@@ -58,6 +62,8 @@ func Main(ctx context.Context, dir state.Dir, readSettings ReadSettings) error {
 	ctx = event.With(ctx, event.Log) // no caller is listening, so warnings go to the log
 
 	s := &supervisor{plan: plan, readSettings: readSettings, dir: dir, folder: dir.Machine(plan.Name), run: plan.Run}
+	s.mounts = map[mount.Mount]*servedMount{}
+	s.checkMounts = wait.NewSignal()
 	serving, stopServing := context.WithCancel(ctx)
 	defer stopServing()
 	err := s.start(serving, sockets)
@@ -67,6 +73,7 @@ func Main(ctx context.Context, dir state.Dir, readSettings ReadSettings) error {
 	}
 	if s.hasUserNetwork() {
 		s.tasks.Go(func() { s.keepNetwork(serving) })
+		s.tasks.Go(func() { s.keepMounted(serving) })
 	}
 	if s.watcher != nil {
 		s.tasks.Go(func() { s.watchNetwork(serving) })
@@ -129,11 +136,7 @@ func (s *supervisor) hasUserNetwork() bool {
 }
 
 // connectNetwork starts the network process, or adopts the one that outlived the last supervisor.
-func (s *supervisor) connectNetwork(ctx context.Context) error {
-	settings, err := s.readSettings(s.qemu.ID)
-	if err != nil {
-		return err
-	}
+func (s *supervisor) connectNetwork(ctx context.Context, settings LiveSettings) error {
 	if s.run.Network.Alive() {
 		s.network = networkProcess{id: s.run.Network}
 		return s.enforce(ctx, settings.Rules)
@@ -142,10 +145,14 @@ func (s *supervisor) connectNetwork(ctx context.Context) error {
 	return s.startNetwork(ctx)
 }
 
-// serve connects the network, writes the run file, and then relays the ports.
-func (s *supervisor) serve(ctx context.Context, sockets Sockets) error {
+// serve connects the network, writes the run file, and then serves the ports and the mounts.
+func (s *supervisor) serve(ctx context.Context, sockets Sockets) (err error) {
+	var settings LiveSettings
 	if s.hasUserNetwork() {
-		if err := s.connectNetwork(ctx); err != nil {
+		if settings, err = s.readSettings(s.qemu.ID); err != nil {
+			return err
+		}
+		if err := s.connectNetwork(ctx, settings); err != nil {
 			return err
 		}
 	}
@@ -157,6 +164,13 @@ func (s *supervisor) serve(ctx context.Context, sockets Sockets) error {
 	}
 	if !s.hasUserNetwork() {
 		return nil
+	}
+	s.guestLostMounts()
+	if err := s.serveMounts(ctx, settings); err != nil {
+		if s.qemu.cmd != nil {
+			return err
+		}
+		slog.Warn(err.Error()) // an adopted VM runs already, and needs its supervisor
 	}
 	return s.listenForChanges(ctx)
 }
@@ -200,6 +214,7 @@ func (s *supervisor) watchNetwork(ctx context.Context) {
 func (s *supervisor) recordExit(ctx context.Context, ended Run) {
 	slog.Info("the VM ended: " + ended.LastExit.String())
 	_ = s.network.id.WaitOrKill(ctx, 0)
+	_ = s.run.EndMountServers(ctx)
 	CleanUp(ctx, s.folder, s.run.Net)
 	// The next command waits for this process to exit, so that it cannot overwrite that command's run file.
 	ended.Supervisor = s.run.Supervisor

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// restartSpacing is the least time between two starts of the network process, which a guest might crash at will.
+	// restartSpacing is the least time between two starts of the network process or of a mount's server, which a guest might crash at will.
 	restartSpacing = 500 * time.Millisecond
 	// rulesTimeout is how long the network process gets to take new rules.
 	rulesTimeout = 5 * time.Second
@@ -47,12 +47,8 @@ func (s *supervisor) startNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// This is the supervisor's own binary, even after an upgrade, and needs no right to the folders on its path.
-	cmd := exec.Command("/proc/self/exe", usernet.Command, "--state-dir", s.plan.StateDir, s.plan.Name)
-	cmd.Args[0] = s.plan.Executable
-	cmd.Env = process.Environ()
+	cmd := s.ownCommand(usernet.Command)
 	cmd.Stdin = bytes.NewReader(rules)
-	cmd.Stderr = os.Stderr
 	cmd.ExtraFiles = files.Inherited()
 	exited := make(chan error, 1)
 	id, err := startConfined(cmd, string(s.folder), network.Attachment{}, func(result error) { exited <- result })
@@ -62,6 +58,16 @@ func (s *supervisor) startNetwork(ctx context.Context) error {
 	s.network = networkProcess{id, exited}
 	s.run.Network = id
 	return nil
+}
+
+// ownCommand prepares a hidden command of the supervisor's own binary, even after an upgrade.
+// It needs no right to the folders on that binary's path.
+func (s *supervisor) ownCommand(name string) *exec.Cmd {
+	cmd := exec.Command("/proc/self/exe", name, "--state-dir", s.plan.StateDir, s.plan.Name)
+	cmd.Args[0] = s.plan.Executable
+	cmd.Env = process.Environ()
+	cmd.Stderr = os.Stderr
+	return cmd
 }
 
 func (s *supervisor) openNetworkFiles(ctx context.Context) (files usernet.Files, err error) {

@@ -1,5 +1,5 @@
 // Package supervisor is the small process beside each running VM. It starts QEMU and
-// the user network, relays the VM's host ports, answers DHCP, and records why the VM ended. QEMU does
+// the user network, serves the VM's mounts, relays its host ports, answers DHCP, and records why the VM ended. QEMU does
 // not depend on it.
 package supervisor
 
@@ -22,13 +22,14 @@ const runVersion = 1
 // Run is the run file: the facts of a VM's latest start. Whether they still
 // hold is known only by looking at the processes.
 type Run struct {
-	Version    int        `json:"version"`
-	QEMU       process.ID `json:"qemu,omitzero"`
-	Supervisor process.ID `json:"supervisor,omitzero"`
-	Network    process.ID `json:"network,omitzero"` // in user mode; see HasSlirp
-	Started    time.Time  `json:"started,omitzero"`
-	Boot       Boot       `json:"boot,omitzero"`
-	IOUring    bool       `json:"io_uring,omitempty"` // this QEMU's disks use it
+	Version    int           `json:"version"`
+	QEMU       process.ID    `json:"qemu,omitzero"`
+	Supervisor process.ID    `json:"supervisor,omitzero"`
+	Network    process.ID    `json:"network,omitzero"` // in user mode; see HasSlirp
+	Mounts     []MountServer `json:"mounts,omitempty"`
+	Started    time.Time     `json:"started,omitzero"`
+	Boot       Boot          `json:"boot,omitzero"`
+	IOUring    bool          `json:"io_uring,omitempty"` // this QEMU's disks use it
 
 	Net network.Attachment `json:"net,omitzero"`
 	Ports

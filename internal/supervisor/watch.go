@@ -62,6 +62,7 @@ func (s *supervisor) watchQEMU(ctx context.Context) Run {
 				saved = true
 			case event.Name == qemu.EventReset:
 				slog.Info(bootwatch.ResetMessage + " (" + event.Reason + ")")
+				s.guestLostMounts()
 			case event.Name != qemu.EventShutdown:
 				saved = saved && event.Name != qemu.EventResume
 				checkStatus()

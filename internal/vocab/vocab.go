@@ -48,6 +48,7 @@ const (
 	Suspend       Verb = "suspend"
 	Remove        Verb = "remove"
 	Set           Verb = "set"
+	Unmount       Verb = "unmount"
 	Exec          Verb = "exec"
 	Copy          Verb = "copy"
 	Shell         Verb = "shell"

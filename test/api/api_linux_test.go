@@ -52,6 +52,7 @@ func TestEveryOperation(t *testing.T) {
 	}{
 		{"images", hostWithoutGuests, images},
 		{"stopped VMs", hostWithoutGuests, stoppedVMs},
+		{"mounts", hostWithoutGuests, mounts},
 		{"host", hostWithoutGuests, hostRoutes},
 		{"tasks", hostWithoutGuests, tasks},
 		{"limits and jobs", hostWithoutGuests, limitsAndJobs},
@@ -64,7 +65,7 @@ func TestEveryOperation(t *testing.T) {
 	for _, part := range parts {
 		t.Run(part.name, func(t *testing.T) {
 			h := part.host(t)
-			c := newClient(t, h.Serve())
+			c := newClient(t, h.Serve("--share", "work="+sharedFolder(t, h)))
 			c.operations = operations // to learn which have succeeded in any part
 			part.run(t, h, c)
 			ran++

@@ -246,7 +246,7 @@ func (l *lab) stamp(name string) (stamp uint64) {
 }
 
 // unrest says why the directory is not at rest. At rest, its only processes are the QEMUs,
-// supervisors and networks of running VMs, and no guest is paused.
+// supervisors, networks and mounts of running VMs, and no guest is paused.
 func (l *lab) unrest() error {
 	before := l.Processes()
 	var expected []process.ID
@@ -262,6 +262,14 @@ func (l *lab) unrest() error {
 			return fmt.Errorf("vm %q is not running: %s", r.Name, fmt.Sprint(status, err))
 		}
 		expected = append(expected, run.QEMU, run.Supervisor, run.Network)
+		for _, server := range run.Mounts {
+			expected = append(expected, server.Process)
+		}
+		for _, p := range before { // it waits for a guest that may never boot
+			if len(p.Args) > 1 && p.Args[1] == supervisor.RemountCommand && p.Args[len(p.Args)-1] == r.Name {
+				expected = append(expected, p.ID)
+			}
+		}
 	}
 	for _, p := range append(before, l.Processes()...) {
 		if !slices.Contains(expected, p.ID) {
@@ -292,7 +300,7 @@ func (l *lab) checkNoGarbage() {
 	needed := []string{"format", "limits.json", "queue", "locks/store", "loaders/installed.json", "loaders/" + l.installedLoader()}
 	for _, r := range l.records() {
 		needed = append(needed, "machines/"+r.Name, "loaders/"+string(r.Hardware.Loader))
-		for _, file := range []state.MachineFile{state.BootDisk, state.CommandSocket, state.EventSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket} {
+		for _, file := range []state.MachineFile{state.BootDisk, state.CommandSocket, state.EventSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket, state.MountSocket(0)} {
 			if _, err := os.Lstat(l.store.Dir.Machine(r.Name).Path(file)); err == nil && l.state(r.Name) != spec.Running {
 				l.TB.Errorf("the %s of vm %q is garbage", file, r.Name)
 			}

@@ -184,7 +184,7 @@ func scenarios(k *kit) []scenario {
 			command: "vm start c", stages: []stage{power("c", spec.Running)}, sameBoot: both,
 		},
 		{name: "gc", prepare: litter, from: spec.Running, command: "gc", sameBoot: a},
-	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios(), gitlabScenarios())...)
+	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios(), gitlabScenarios(), mountScenarios())...)
 }
 
 func storeScenarios(k *kit) []scenario {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/runner/gitlab"
 	"cocoon-macos/internal/supervisor"
@@ -25,7 +26,7 @@ import (
 
 // tracer runs a command under ptrace, and kills it as it is about to take a chosen step.
 // A step is a system call by which any of its threads, or a tool that it waits for, changes
-// a file or speaks to another process. QEMU, the network process, a finisher and a watcher are not traced.
+// a file or speaks to another process. QEMU, the helpers beside it, a finisher and a watcher are not traced.
 type tracer struct {
 	killAt         int    // the number of the step, from 1; 0 lets the command finish
 	killAfter      string // or it is the step that follows the first with these words in it
@@ -170,7 +171,8 @@ func (tr *tracer) follows(pid int) bool {
 		tr.finisher, _ = process.Identify(pid)
 		_ = tr.finisher.Signal(unix.SIGSTOP)
 	}
-	return filepath.Base(args[0]) != process.QEMU.Name && args[1] != finisher.Command && args[1] != usernet.Command
+	outliveTheCommand := []string{finisher.Command, usernet.Command, mount.Command, supervisor.RemountCommand}
+	return filepath.Base(args[0]) != process.QEMU.Name && !slices.Contains(outliveTheCommand, args[1])
 }
 
 // invocation returns a process's arguments and environment, each ended by a NUL.

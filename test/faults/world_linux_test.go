@@ -59,6 +59,7 @@ type machine struct {
 	Password  string
 	Egress    egress.Mode
 	Ports     int // how many are published
+	Mounts    int
 	Disks     disks
 	Snapshots map[string]disks
 }
@@ -89,7 +90,7 @@ func (w *world) String() string {
 	lines := []string{fmt.Sprintf("loader %q, logged in %t, limits %+v", w.Loader, w.LoggedIn, w.Limits)}
 	for name, m := range w.VMs {
 		lines = append(lines, fmt.Sprintf("vm %s: %s, %d CPUs, %d bytes, password %s, %x", name, m.State, m.CPUs, m.Storage, m.Password, m.Disks))
-		lines = append(lines, fmt.Sprintf("vm %s: egress %q, %d ports", name, m.Egress, m.Ports))
+		lines = append(lines, fmt.Sprintf("vm %s: egress %q, %d ports, %d mounts", name, m.Egress, m.Ports, m.Mounts))
 		for tag, snapshot := range m.Snapshots {
 			lines = append(lines, fmt.Sprintf("vm %s:%s %x", name, tag, snapshot))
 		}
@@ -276,6 +277,7 @@ func (l *lab) observe() *world {
 		m.Password = l.password(r)
 		m.Egress = r.Egress
 		m.Ports = l.publishedPorts(r)
+		m.Mounts = l.servedMounts(r)
 		for _, snapshot := range r.Snapshots {
 			m.Snapshots[snapshot.Tag] = take(len(snapshot.Disks))
 		}

@@ -42,6 +42,7 @@ func testPods(t *testing.T, c *cluster.Cluster) {
 		{"grace periods", "warm-grace", warm.grace},
 		{"a command has its environment", "warm-command", warm.command},
 		{"a pod has its own rules", "warm-rules", warm.rules},
+		{"a pod mounts a share", "warm-share", warm.share},
 		{"logs, exec and port-forward", "warm-streams", warm.streams},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -49,7 +50,7 @@ func testPods(t *testing.T, c *cluster.Cluster) {
 			c := c.In(t)
 			h := harness.New(t)
 			h.SuspendedClone("golden")
-			node := c.Node(h, test.node, "--slots", "8", "--warm-source", "golden").Up()
+			node := c.Node(h, test.node, "--slots", "8", "--warm-source", "golden", "--share", "work="+sharedFolder(h)).Up()
 			test.run(warm{c, t, node})
 			c.Eventually("the pods' VMs to go", func() bool { return slices.Equal(node.Files("machines"), []string{"golden"}) })
 		})
@@ -68,6 +69,21 @@ func (w warm) spec(name, script string) corev1.Pod {
 func (w warm) awaitLog(pod, words string) {
 	w.t.Helper()
 	w.Eventually("the log of "+pod+" to have "+words, func() bool { return strings.Contains(w.Try("logs", pod).Stdout, words) })
+}
+
+// sharedFolder is what the nodes of testPods offer as "work".
+func sharedFolder(h *harness.Host) string {
+	folder := filepath.Join(filepath.Dir(h.Dir), "shared")
+	harness.Check(h.TB, os.MkdirAll(folder, 0o755))
+	return folder
+}
+
+func (w warm) share() {
+	spec := w.spec("share", "echo from the pod >work/result")
+	spec.Spec.RestartPolicy = corev1.RestartPolicyNever
+	spec.Annotations["cocoon-macos/mounts"] = "work:work"
+	w.Create(spec).AwaitExit(0)
+	equal(w.t, "the file", harness.Tool(w.t, "cat", filepath.Join(sharedFolder(w.node.Host), "result")), "from the pod")
 }
 
 func (w warm) rules() {

@@ -27,12 +27,13 @@ type sample struct {
 
 // files are what samples name on the host.
 type files struct {
-	loader, installer, code, vars, keyFile, key, cniConf, cniBin string
+	loader, installer, code, vars, keyFile, key, cniConf, cniBin, shared string
 }
 
 func makeFiles(t *testing.T) files {
 	t.Helper()
 	f := files{loader: harness.MockLoader(t, "mock"), installer: harness.BlankDisk(t), keyFile: filepath.Join(t.TempDir(), "key"), cniBin: "/usr/lib/cni"}
+	f.shared = t.TempDir()
 	var err error
 	f.code, f.vars, err = host.OVMF()
 	harness.Check(t, err)
@@ -78,6 +79,7 @@ func samples(f files) map[spec.Setting]sample {
 		spec.DataDisks:    {flag: "size=16M", json: `["size=16M"]`, shows: stored},
 		spec.SSD:          on,
 		spec.Installer:    {flag: f.installer, shows: stored},
+		spec.Mounts:       {flag: f.shared + ":~/src:ro", json: `["work:src:ro"]`, shows: `["` + f.shared + `:src:ro"]`},
 		spec.ShowPicker:   on,
 		spec.BootArgs:     text("-v debug=1"),
 		spec.ExitOnReboot: on,

@@ -23,12 +23,13 @@ type trial struct {
 	*harness.Host
 	spec.Description
 	sample
+	shared  string       // the folder that the server offers as "work"
 	machine *lab.Machine // nil unless the sample needs one
 }
 
 func newTrial(t *testing.T, f files, setting spec.Setting, s sample) trial {
 	t.Helper()
-	tr := trial{Description: setting.Describe(), sample: s}
+	tr := trial{Description: setting.Describe(), sample: s, shared: f.shared}
 	if tr.field == "" {
 		tr.field = string(tr.Name)
 	}
@@ -101,7 +102,14 @@ func (tr trial) clone() {
 			tr.TB.Errorf("the clone has its source's fixed port: %s", got)
 		}
 	case spec.Exclusive:
-		tr.Says(2, "to itself", "vm", "clone", "made", "--name", "clone")
+		if tr.Name == spec.Tap.Name { // in tap mode a VM cannot go without one
+			tr.Says(2, "to itself", "vm", "clone", "made", "--name", "clone")
+			return
+		}
+		tr.OK("vm", "clone", "made", "--name", "clone")
+		if got := tr.shown("clone"); got != "[]" {
+			tr.TB.Errorf("the clone has inherited %s", got)
+		}
 	default:
 		tr.TB.Errorf("the clone rule %q is unknown", tr.Clone)
 	}
@@ -122,7 +130,7 @@ func (tr trial) set() {
 }
 
 func (tr trial) throughAPI() {
-	server := tr.Serve()
+	server := tr.Serve("--share", "work="+tr.shared)
 	if tr.machine != nil {
 		server.Client.Transport = &http.Transport{Dial: tr.machine.Dial}
 	}

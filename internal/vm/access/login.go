@@ -121,13 +121,22 @@ func openWhenBooted[T any](ctx context.Context, s *store.Store, name string, log
 	return AwaitSSH(ctx, s, name, target, max(answerTimeout, restOfBoot), open)
 }
 
+// AwaitBoot waits for a VM that is still booting. It is for a verb that must not hold the VM's lock that long.
+func AwaitBoot(ctx context.Context, s *store.Store, name string) error {
+	if target, err := SSHTarget(ctx, s, name, guest.Login{}); err != nil || target.Booted() {
+		return nil // the verb itself deals with a VM that is not running
+	}
+	return WithGuest(ctx, s, name, guest.Login{}, func(*guest.Client) error { return nil })
+}
+
 // WithGuest calls use with a connection to a running guest, for a command or a copy. If the
-// guest is still booting, it waits. The parts of login that are set override the VM's own.
+// guest is still booting, it waits, and has it mount its folders. The parts of login that are set override the VM's own.
 func WithGuest(ctx context.Context, s *store.Store, name string, login guest.Login, use func(*guest.Client) error) error {
 	client, err := openWhenBooted(ctx, s, name, login, guest.Open)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	mountBeforeUse(ctx, s, name, client)
 	return use(client)
 }

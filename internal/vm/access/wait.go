@@ -65,8 +65,8 @@ func waitForLogin(ctx context.Context, s *store.Store, name string, login guest.
 	if err != nil {
 		return err
 	}
-	_ = client.Close()
-	return nil
+	defer client.Close()
+	return MountFolders(ctx, s, name, client)
 }
 
 func waitForExit(ctx context.Context, s *store.Store, name string, timeout time.Duration) error {

@@ -38,6 +38,9 @@ func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) 
 	if err := checkFiles(ctx, vm); err != nil {
 		return err
 	}
+	if err := checkMountFolders(vm); err != nil {
+		return err
+	}
 	run, err := planRun(ctx, vm, o)
 	if err != nil {
 		return err

@@ -24,7 +24,7 @@ const (
 	refreshTimeout = time.Minute
 )
 
-// AwaitReady does what follows a start and needs no lock. It waits for a login if asked to, gives a
+// AwaitReady does what follows a start and needs no lock. It waits for a login and the mounts if asked to, gives a
 // resumed guest the time and fresh entropy, and adds the guest's address to started.
 // If it logged in, it returns that connection, which the caller must close.
 func AwaitReady(ctx context.Context, s *store.Store, started *Started, o spec.Start) (*guest.Client, error) {
@@ -68,7 +68,11 @@ func awaitLogin(ctx context.Context, s *store.Store, started *Started, o spec.St
 	if err == nil && started.Resumed {
 		err = wait.Within(ctx, min(timeout, refreshTimeout), "it did not finish", client.Refresh)
 	}
-	if err := judgeRefresh(ctx, started.Name, err, o.MustRefresh); err != nil {
+	err = judgeRefresh(ctx, started.Name, err, o.MustRefresh)
+	if err == nil && o.Wait {
+		err = access.MountFolders(ctx, s, started.Name, client)
+	}
+	if err != nil {
 		if client != nil {
 			_ = client.Close()
 		}

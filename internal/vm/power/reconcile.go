@@ -103,6 +103,9 @@ func Halt(ctx context.Context, vm *store.Locked, signal syscall.Signal) error {
 	if err := run.Network.WaitOrKill(ctx, 0); err != nil { // it has nothing to save
 		return err
 	}
+	if err := run.EndMountServers(ctx); err != nil {
+		return err
+	}
 	if err := endUnrecordedQEMU(ctx, vm, true); err != nil {
 		return err
 	}

@@ -36,7 +36,9 @@ func Suspend(ctx context.Context, s *store.Store, name string) error {
 	case vm.Installer != nil:
 		return fault.Conflict.Errorf("vm %q has install media attached; stop it and run %s first", name, vocab.Set.With(spec.Installer.Name, spec.None))
 	}
-	err = access.WithMonitor(ctx, s, name, func(monitor *qemu.Monitor) error { return saveGuest(ctx, vm, monitor) })
+	err = withoutMounts(ctx, vm, func() error {
+		return access.WithMonitor(ctx, s, name, func(monitor *qemu.Monitor) error { return saveGuest(ctx, vm, monitor) })
+	})
 	// The record now says which it is to be: QEMU ends, or the guest goes on.
 	undo, cancel := wait.ForUndo(ctx)
 	defer cancel()

@@ -23,6 +23,11 @@ func Set(ctx context.Context, s *store.Store, name string, change spec.Change) (
 		return spec.Status{}, err
 	}
 	defer vm.Unlock()
+	return setLocked(ctx, vm, change)
+}
+
+func setLocked(ctx context.Context, vm *store.Locked, change spec.Change) (spec.Status, error) {
+	s, name := vm.Store, vm.Name
 	secrets, err := s.Secrets(name)
 	if err != nil {
 		return spec.Status{}, err

@@ -75,17 +75,18 @@ func networkSettings() []Setting {
 	return []Setting{Net, Tap, Bridge, CNINetwork, CNIConfDir, CNIBinDir}
 }
 
-// HostPath returns the path on the host that the change gives to a setting, or "" if it gives none.
+// HostPath returns the first path on the host that the change gives to a setting, or "" if it gives none.
 func (c Change) HostPath(setting Setting) string {
 	about := setting.Describe()
 	if !about.HostFile || !c.Has(setting) {
 		return ""
 	}
-	value := setting.Format(c.values)[0]
-	if about.NoFile != nil && about.NoFile(value) {
-		return ""
+	for _, value := range setting.Format(c.values) {
+		if about.NoFile == nil || !about.NoFile(value) {
+			return value
+		}
 	}
-	return value
+	return ""
 }
 
 // Alters returns the given settings that would make a VM other than s says it is.

@@ -36,6 +36,9 @@ func (s Spec) Check() error {
 	if err := s.checkEgress(); err != nil {
 		return err
 	}
+	if err := s.checkMounts(); err != nil {
+		return err
+	}
 	return s.checkPorts()
 }
 

@@ -80,7 +80,7 @@ const (
 	Inherited CloneRule = "inherited"
 	// AutomaticPorts passes on the host ports that are picked at each start. A fixed one would clash with the source's.
 	AutomaticPorts CloneRule = "only automatic ports"
-	// Exclusive passes nothing on, since two VMs cannot share the value.
+	// Exclusive passes nothing on, since two VMs cannot share the value, or must not unless asked to.
 	Exclusive CloneRule = "not inherited"
 )
 

@@ -7,6 +7,7 @@ import (
 
 	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/env"
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/size"
@@ -139,6 +140,15 @@ var (
 		Default: None, valueType: text[string](), check: checkInstaller,
 		field: func(s *Spec) *string { return &s.Resources.Installer },
 		shown: (*Status).showInstaller,
+	})
+	Mounts = declare(Typed[[]mount.Mount]{
+		Description: Description{
+			Name: "mounts", Item: "mount", Group: GroupDisks, When: AtOnce, Clone: Exclusive, HostFile: true, NoFile: namesShare,
+			Help: "in user mode, share folders of the host, each `HOST:GUEST[:ro]`, or none; replaces the whole list (untested on macOS)",
+		},
+		valueType: mountList(), merge: mount.Numbered, check: mount.Check,
+		field: func(s *Spec) *[]mount.Mount { return &s.Mounts },
+		shown: func(status *Status, mounts []mount.Mount) { status.Mounts = formatAll(mounts) },
 	})
 )
 

@@ -11,6 +11,7 @@ import (
 	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/opencore"
 )
@@ -36,6 +37,7 @@ type Config struct {
 	Egress   egress.Mode    `json:"egress,omitempty"` // empty is open
 	Allow    []egress.Rule  `json:"allow,omitempty"`
 	Deny     []egress.Rule  `json:"deny,omitempty"`
+	Mounts   []mount.Mount  `json:"mounts,omitempty"`
 
 	ExitOnReboot bool   `json:"exit_on_reboot,omitempty"`
 	ShowPicker   bool   `json:"show_picker,omitempty"`

@@ -59,6 +59,7 @@ type Status struct {
 	Allow        []string          `json:"allow"`
 	Deny         []string          `json:"deny"`
 	Publish      []string          `json:"publish"`
+	Mounts       []string          `json:"mounts"`
 	VNC          int               `json:"vnc"` // the display; -1 when off
 	VNCListen    string            `json:"vnc_listen"`
 	SSHPort      int               `json:"ssh_port"`

@@ -21,6 +21,7 @@ function facts(vm) {
     ['SSH', vm.ssh_port && `${vm.ssh_listen}:${vm.ssh_port}`],
     ['VNC', vm.vnc >= 0 && `${vm.vnc_listen}:${5900 + vm.vnc}`],
     ['Ports', vm.publish.join(', ')],
+    ['Mounts', vm.mounts.length && vm.mounts.map(mount => h('div', mount))],
     ['Model', vm.smbios.model],
     ['Serial', vm.smbios.serial],
     ['MAC', vm.mac],
