@@ -44,7 +44,7 @@ func (p *Place) Take(ctx context.Context) error {
 	if err != nil || p.ticket.granted {
 		return err
 	}
-	return fault.Conflict.Errorf("vm %q %w, since %w; %s waits for a place, and %s shows what has them",
+	return fault.Conflict.Errorf("vm %q %w, since %w; give %s to wait for a place, or see what runs with %s",
 		p.vm.Name, ErrNotNow, q.obstacle(index), QueueField, vocab.ShowLimits)
 }
 

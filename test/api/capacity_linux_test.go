@@ -35,7 +35,7 @@ func limitsAndJobs(t *testing.T, h *harness.Host, c client) {
 	equal(t, "the event's limits", events.until(func(e item) bool { return e.Type == "limits.changed" }).Limits.Limits, set.Limits)
 
 	small := func(fields string) string { return `{"image": "blank", "cpus": 2, "memory": 256, ` + fields + `}` }
-	c.fails(409, hostIsFull+"; queue waits", "POST /v1/vms", small(`"start": true`))
+	c.fails(409, hostIsFull+"; give queue to wait", "POST /v1/vms", small(`"start": true`))
 	c.fails(504, "got no place within 1ms", "POST /v1/vms", small(`"queue_timeout": "1ms"`))
 	c.fails(409, "can never start", "POST /v1/jobs", `{"image": "blank", "memory": "2G", "command": ["true"]}`)
 

@@ -14,6 +14,7 @@ import (
 // Exit codes.
 const (
 	invalid   = 2
+	notFound  = 3
 	conflict  = 4
 	timedOut  = 124
 	jobFailed = 125

@@ -57,10 +57,11 @@ func TestEveryStartNeedsAPlace(t *testing.T) {
 		{"vm", "clone", "stopped", "--start"},
 		{"vm", "clone", "suspended", "--warm", "--start"},
 	} {
-		h.Says(conflict, full+"; --queue waits", args...)
+		h.Says(conflict, full+"; give --queue to wait", args...)
 		h.Says(timedOut, "got no place within 1ms, since "+full, append(args, "--queue-timeout", "1ms")...)
 	}
 	h.Says(jobFailed, "got no place within 1ms", vm("run", "job", "--rm", "--queue-timeout", "1ms", "--", "true")...)
+	h.Says(notFound, "not found", harness.Small("run", "mistyped", "bsae", "--queue-timeout", "1ms")...)
 	h.OK("vm", "start", "released")
 	h.expectLaunches(1, "suspended", "released")
 	if left := h.Files("machines"); len(left) != 3 || len(h.Files("queue")) != 0 {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -109,4 +110,25 @@ func TestAWaiterLeavesItsVMOpenToOtherVerbs(t *testing.T) {
 	h.OK("vm", "rm", "b")
 	h.ends(waiter, conflict, ended)
 	h.expectLaunches(1, "a", "a")
+}
+
+func TestACloneTakesItsSourceAsItIsAfterTheWait(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "--memory", "1G")
+	h.OK(vm("run", "a", "--memory", "1G")...)
+	h.OK(vm("create", "source")...)
+	clone := h.enqueue("vm", "clone", "source", "--name", "clone", "--queue")
+	next := h.enqueue(vm("run", "next", "--queue")...)
+	h.OK("vm", "rm", "source")
+	h.OK(vm("create", "source", "--memory", "1G")...)
+
+	h.OK("vm", "rm", "a")
+	h.ends(next, 0, "")
+	harness.Eventually(t, "the larger clone to queue again", func() bool { return slices.Equal(h.waiting(), []string{"clone"}) })
+	h.OK("vm", "rm", "next")
+	h.ends(clone, 0, "")
+	if memory := h.Inspect("clone").Memory; memory != "1024" {
+		t.Errorf("the clone has %s MiB", memory)
+	}
+	h.expectLaunches(1, "a", "next", "clone")
 }

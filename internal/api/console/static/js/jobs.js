@@ -62,7 +62,7 @@ function spanCell(job, from, to, className = '') {
 function remark(job) {
   if (job.waiting_for) return `${job.position ? `Number ${job.position} in the queue. ` : ''}${sentence(job.waiting_for)}`;
   if (job.state === 'killed') return 'Its process or the host ended, and left no outcome.';
-  if (job.failure === 'timeout') return 'It ran out of time.';
+  if (job.failure === 'timeout') return job.admitted ? 'It ran out of time.' : 'It got no place in time.';
   return job.failure && 'cocoon-macos could not finish it. Its caller was told why.';
 }
 
