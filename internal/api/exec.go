@@ -93,6 +93,7 @@ type jobRequest struct {
 	jobFileFields
 	machineFields
 	WaitTimeout   durationText `json:"wait_timeout,omitempty" jsonschema:"for the boot; 30m if left out"`
+	QueueTimeout  durationText `json:"queue_timeout,omitempty" jsonschema:"for a place on the host; 24h if left out"`
 	KeepOnFailure bool         `json:"keep_on_failure,omitempty" jsonschema:"if the job fails, leave its VM running as an ordinary one"`
 }
 
@@ -118,13 +119,18 @@ func (s *Server) runJob(c *call, in jobRequest) (exit, error) {
 	if err != nil {
 		return exit{}, err
 	}
+	queueTimeout, err := in.QueueTimeout.duration("queue_timeout", spec.DefaultQueueTimeout)
+	if err != nil {
+		return exit{}, err
+	}
+	start := spec.Start{WaitTimeout: timeout, QueueTimeout: queueTimeout}
 	archive := &archiveLines{call: c}
 	files, err := in.files(archive)
 	if err != nil {
 		return exit{}, err
 	}
 	return in.stream(c, func(command access.ExecOptions) (int, error) {
-		code, err := s.engine.RunJob(c.ctx, job.Job{VM: machine, Start: spec.Start{WaitTimeout: timeout}, Command: command, Files: files})
+		code, err := s.engine.RunJob(c.ctx, job.Job{VM: machine, Start: start, Command: command, Files: files})
 		flushErr := archive.flush() // a command that timed out has files too
 		return code, cmp.Or(err, flushErr)
 	})

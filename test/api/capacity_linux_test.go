@@ -38,16 +38,19 @@ func limitsAndJobs(t *testing.T, h *harness.Host, c client) {
 	c.fails(409, hostIsFull+"; give queue to wait", "POST /v1/vms", small(`"start": true`))
 	c.fails(504, "got no place within 1ms", "POST /v1/vms", small(`"queue_timeout": "1ms"`))
 	c.fails(409, "can never start", "POST /v1/jobs", `{"image": "blank", "memory": "2G", "command": ["true"]}`)
+	c.fails(400, `"field":"queue_timeout"`, "POST /v1/jobs", small(`"command": ["true"], "queue_timeout": "soon"`))
+	impatient := c.open("POST /v1/jobs", small(`"command": ["true"], "queue_timeout": "1ms"`))
+	equal(t, "the kind of error", impatient.until(func(it item) bool { return it.Error != nil }).Error.Kind, "timeout")
 
 	job := c.open("POST /v1/jobs", small(`"command": ["make", "test"]`))
 	contains(t, job.next().Notice, "waits for a place, since "+hostIsFull)
-	waiting := events.until(func(e item) bool { return e.Job.Position == 1 }).Job
-	equal(t, "the waiting job", fmt.Sprint(waiting.State, " ", waiting.Title), "waiting make")
+	waiting := events.until(func(e item) bool { return e.Job.Position == 1 && e.Job.Title == "make" }).Job
+	equal(t, "the waiting job", fmt.Sprint(waiting.State, ": ", waiting.WaitingFor), "waiting: "+hostIsFull)
 	sameAsCLI(h, c, "GET /v1/jobs", "job", "ls", "-o", "json")
 	start := c.beginTask("POST /v1/vms", small(`"name": "api", "queue": true`))
 	events.until(func(e item) bool { return e.Limits != nil && len(e.Limits.Waiting) == 2 })
 	metrics := c.ok("GET /metrics", "")
-	for _, line := range []string{"limit_vms 1", "places_taken 1", "queue_length 2", `jobs{state="waiting"} 1`, `jobs{state="failed"} 1`} {
+	for _, line := range []string{"limit_vms 1", "places_taken 1", "queue_length 2", `jobs{state="waiting"} 1`, `jobs{state="failed"} 2`} {
 		contains(t, metrics, "cocoon_macos_"+line+"\n")
 	}
 
