@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -39,6 +38,7 @@ type pool struct {
 	mu        sync.Mutex
 	demand    demand
 	instances []*instance
+	listing   listing
 	failures  backoff
 	holdUntil time.Time // no runner starts before this
 }
@@ -70,15 +70,16 @@ func (p *pool) reconcile(ctx context.Context) (drained bool) {
 	}
 	if p.service.setID.Load() != 0 && !now.Before(p.holdUntil) {
 		for range start {
-			p.add(ctx, p.newName(), runnerState{phase: starting, hasVM: true}, p.launch)
+			p.add(ctx, &instance{name: p.newName(), runnerState: runnerState{phase: starting, hasVM: true}}, p.launch)
 		}
 	}
+	p.listing.showWaits(p.free())
 	return p.demand.draining && !slices.ContainsFunc(p.instances, func(in *instance) bool { return in.hasVM })
 }
 
 // add begins a runner's life. The caller holds the lock.
-func (p *pool) add(ctx context.Context, name string, state runnerState, run func(context.Context, *instance) (exit, error)) {
-	in := &instance{name: name, runnerState: state, reported: make(chan struct{})}
+func (p *pool) add(ctx context.Context, in *instance, run func(context.Context, *instance) (exit, error)) {
+	in.reported = make(chan struct{})
 	ctx, in.cancel = context.WithCancelCause(ctx)
 	p.instances = append(p.instances, in)
 	p.tasks.Go(func() {
@@ -126,10 +127,26 @@ func (p *pool) beginRetiring(ctx context.Context, in *instance) {
 
 func (p *pool) drain() { p.change(func() { p.demand.draining = true }) }
 
-func (p *pool) isDraining() bool {
+// capacity is how many jobs GitHub may assign.
+func (p *pool) capacity() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.demand.draining
+	if p.demand.draining {
+		return 0
+	}
+	return p.demand.max
+}
+
+// free returns the runners that can still take a job, the readiest first. The caller holds the lock.
+func (p *pool) free() (free []*instance) {
+	for _, phase := range []phase{running, starting} {
+		for _, in := range p.instances {
+			if in.phase == phase && !in.busy && !in.retiring {
+				free = append(free, in)
+			}
+		}
+	}
+	return free
 }
 
 // find returns the runner of this name, or nil. The caller holds the lock.
@@ -140,41 +157,6 @@ func (p *pool) find(name string) *instance {
 		}
 	}
 	return nil
-}
-
-func (p *pool) jobStarted(ctx context.Context, job *scaleset.JobStarted) {
-	event.Noticef(ctx, "%s runs %s", job.RunnerName, describeJob(job.JobMessageBase))
-	p.change(func() {
-		p.failures = backoff{}
-		if in := p.find(job.RunnerName); in != nil {
-			in.busy = true
-		}
-	})
-}
-
-// update takes GitHub's count of assigned jobs, with the jobs that it no longer counts.
-func (p *pool) update(ctx context.Context, assigned int, completed []*scaleset.JobCompleted) {
-	for _, job := range completed {
-		if job.RunnerName != "" { // a job can be cancelled before it has a runner
-			event.Noticef(ctx, "%s has finished %s: %s", job.RunnerName, describeJob(job.JobMessageBase), job.Result)
-		}
-	}
-	p.change(func() {
-		p.demand.assigned = max(0, assigned)
-		p.demand.assignedKnown = true
-		for _, job := range completed {
-			if in := p.find(job.RunnerName); in != nil && in.completed.IsZero() {
-				in.busy = true
-				in.completed = time.Now()
-				in.result = job.Result
-				close(in.reported)
-			}
-		}
-	})
-}
-
-func describeJob(job scaleset.JobMessageBase) string {
-	return fmt.Sprintf("%.200q of %.100s/%.100s", job.JobDisplayName, job.OwnerName, job.RepositoryName)
 }
 
 // holdBack delays the next start after a failure, which is likely to repeat itself.

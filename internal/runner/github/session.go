@@ -8,23 +8,29 @@ import (
 	"time"
 
 	"github.com/actions/scaleset"
-	"github.com/actions/scaleset/listener"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/wait"
 )
 
-// closeTimeout bounds the closing of the last session, so that a silent GitHub does not hold up the exit.
-const closeTimeout = 10 * time.Second
+const (
+	// closeTimeout bounds the closing of the last session, so that a silent GitHub does not hold up the exit.
+	closeTimeout = 10 * time.Second
+	// minPoll paces the polls, should something answer them at once and with no message.
+	minPoll        = time.Second
+	acquireTimeout = time.Minute
+)
 
 // subscriber brings GitHub's messages to a pool, through one session after another.
+//
+// It does not use the client's listener package. That acknowledges a message before it is handled,
+// which delays each boot by a round trip, and loses the message at an error.
 type subscriber struct {
 	service *service
 	pool    *pool
 
-	session   *scaleset.MessageSessionClient // nil unless one is open
-	delays    backoff
-	completed []*scaleset.JobCompleted // of the message that is being handled
+	session *scaleset.MessageSessionClient // nil unless one is open
+	delays  backoff
 }
 
 // run listens until ctx ends, whatever GitHub answers.
@@ -47,8 +53,34 @@ func (s *subscriber) run(ctx context.Context) {
 	}
 }
 
-// listen always opens a new session, since the listener begins with the counts that its session had when it was opened.
+// listen serves one session until its first error. A new one begins with current counts, so nothing is missed for long.
 func (s *subscriber) listen(ctx context.Context) error {
+	if err := s.open(ctx); err != nil {
+		return err
+	}
+	event.Noticef(ctx, "listening for jobs of %s with runs-on: %s", s.service.config.URL, s.service.config.Name)
+	s.pool.update(ctx, &scaleset.RunnerScaleSetMessage{Statistics: s.session.Session().Statistics})
+	lastID := 0
+	for {
+		began := time.Now()
+		message, err := s.session.GetMessage(ctx, lastID, s.pool.capacity())
+		if err != nil {
+			return err
+		}
+		if message == nil {
+			err = wait.Sleep(ctx, minPoll-time.Since(began))
+		} else {
+			lastID = message.MessageID
+			err = s.handle(ctx, message)
+		}
+		if err != nil {
+			return err
+		}
+		s.delays = backoff{}
+	}
+}
+
+func (s *subscriber) open(ctx context.Context) error {
 	closeErr := s.close(ctx)
 	if closeErr != nil && statusOf(closeErr)/100 != 4 { // the session may still be open, and would block the next
 		return closeErr
@@ -63,16 +95,33 @@ func (s *subscriber) listen(ctx context.Context) error {
 		return err
 	}
 	s.session, err = s.service.openSession(ctx, owner)
-	if err != nil {
-		return err
+	return err
+}
+
+// handle acts on a message and then acknowledges it. GitHub sends it again if that fails.
+func (s *subscriber) handle(ctx context.Context, message *scaleset.RunnerScaleSetMessage) error {
+	s.pool.update(ctx, message)
+	if len(message.JobAvailableMessages) > 0 && s.pool.capacity() > 0 {
+		s.acquire(ctx, message.JobAvailableMessages)
 	}
-	config := s.service.config
-	messages, err := listener.New(checkedSession{s.session, s}, listener.Config{ScaleSetID: int(s.service.setID.Load()), MaxRunners: config.Max})
-	if err != nil {
-		return err
+	return s.session.DeleteMessage(ctx, message.MessageID)
+}
+
+// acquire asks for the jobs that GitHub offers. It gives up in the end, since one such message would block all later ones.
+func (s *subscriber) acquire(ctx context.Context, jobs []*scaleset.JobAvailable) {
+	var ids []int64
+	for _, job := range jobs {
+		ids = append(ids, job.RunnerRequestID)
 	}
-	event.Noticef(ctx, "listening for jobs of %s with runs-on: %s", config.URL, config.Name)
-	return messages.Run(ctx, s)
+	ctx, cancel := context.WithTimeout(ctx, acquireTimeout)
+	defer cancel()
+	err := s.service.retry(ctx, "take the jobs that GitHub offers", func() error {
+		_, err := s.session.AcquireJobs(ctx, ids)
+		return err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		event.Warnf(ctx, "gave up on %d jobs that GitHub had offered", len(ids))
+	}
 }
 
 func (s *subscriber) close(ctx context.Context) error {
@@ -88,51 +137,4 @@ func (s *subscriber) closeLast(ctx context.Context) {
 	if err := s.close(ctx); err != nil && statusOf(err) != http.StatusNotFound {
 		event.Warnf(ctx, "the session stays open until GitHub ends it: %s", s.service.describe(err))
 	}
-}
-
-func (s *subscriber) HandleJobStarted(ctx context.Context, job *scaleset.JobStarted) error {
-	s.pool.jobStarted(ctx, job)
-	return nil
-}
-
-// HandleJobCompleted keeps the news for the count that follows. Between the two, the pool would start a runner for a job that has ended.
-func (s *subscriber) HandleJobCompleted(_ context.Context, job *scaleset.JobCompleted) error {
-	s.completed = append(s.completed, job)
-	return nil
-}
-
-func (s *subscriber) HandleDesiredRunnerCount(ctx context.Context, assigned int) (int, error) {
-	s.pool.update(ctx, assigned, s.completed)
-	s.completed = nil
-	return assigned, nil
-}
-
-// checkedSession is a session as the listener may use it.
-type checkedSession struct {
-	*scaleset.MessageSessionClient
-	subscriber *subscriber
-}
-
-// GetMessage offers no capacity while the pool drains.
-func (c checkedSession) GetMessage(ctx context.Context, lastID, capacity int) (*scaleset.RunnerScaleSetMessage, error) {
-	if c.subscriber.pool.isDraining() {
-		capacity = 0
-	}
-	message, err := c.MessageSessionClient.GetMessage(ctx, lastID, capacity)
-	if err != nil {
-		return nil, err
-	}
-	if message != nil && message.Statistics == nil { // the listener would panic, also after each new delivery
-		return nil, errors.Join(errors.New("GitHub sent a message without its counts of jobs"), c.DeleteMessage(ctx, message.MessageID))
-	}
-	c.subscriber.delays = backoff{}
-	return message, nil
-}
-
-// AcquireJobs leaves jobs to others while the pool drains.
-func (c checkedSession) AcquireJobs(ctx context.Context, requestIDs []int64) ([]int64, error) {
-	if c.subscriber.pool.isDraining() {
-		return nil, nil
-	}
-	return c.MessageSessionClient.AcquireJobs(ctx, requestIDs)
 }
