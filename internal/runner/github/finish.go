@@ -2,63 +2,80 @@ package github
 
 import (
 	"context"
-	"strings"
+	"fmt"
 	"time"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/wait"
 )
 
-// reportTimeout is how long GitHub gets to say how a job went, after its runner has exited.
-const reportTimeout = 30 * time.Second
+// reportTimeout is how long GitHub gets to say how a job went, after its runner's registration has gone.
+const reportTimeout = 10 * time.Second
 
 // finish removes a runner's VM and its registration, and logs why it failed if it did. err is set unless run.sh has exited.
 func (p *pool) finish(ctx context.Context, in *instance, result exit, err error) {
-	cancelled := err != nil && ctx.Err() != nil
-	failed := !cancelled && (err != nil || result.code != 0)
-	// run.sh exits with 0 after a job that failed, and GitHub's word may come after the VM and its log have gone.
-	refusals := p.refusals(ctx, in.name)
 	switch {
-	case cancelled:
-		event.Noticef(ctx, "removing %s: %v", in.name, context.Cause(ctx))
+	case err != nil && ctx.Err() != nil:
+		p.finishCancelled(ctx, in)
 	case err != nil:
-		event.Warnf(ctx, "%s has failed: %v", in.name, err)
-	case failed:
-		event.Warnf(ctx, "the runner in %s has exited with %d%s", in.name, result.code, result.quoted())
+		p.finishFailed(ctx, in, err)
+	case result.code != 0:
+		p.finishFailed(ctx, in, fmt.Errorf("run.sh has exited with %d%s", result.code, result.quoted()))
+	default:
+		p.finishExited(ctx, in, result)
 	}
-	if failed {
+}
+
+func (p *pool) finishCancelled(ctx context.Context, in *instance) {
+	cause := context.Cause(ctx)
+	event.Noticef(ctx, "removing %s: %v", in.name, cause)
+	p.change(func() {
+		in.phase = ended
+		p.listing.fail(in.name, cause)
+	})
+	p.discard(ctx, in)
+}
+
+func (p *pool) finishFailed(ctx context.Context, in *instance, failure error) {
+	event.Warnf(ctx, "%s has failed: %v", in.name, failure)
+	warnAll(ctx, in.name, p.refusals(ctx, in.name))
+	p.holdBack()
+	p.change(func() {
+		in.phase = ended
+		if in.busy {
+			in.phase = exited
+		}
+		p.listing.fail(in.name, failure)
+	})
+	p.discard(ctx, in)
+}
+
+// finishExited is for the exit code 0, which run.sh also has after a job that failed, or when GitHub refused it.
+func (p *pool) finishExited(ctx context.Context, in *instance, result exit) {
+	refusals := p.refusals(ctx, in.name) // the log goes with the VM, before the outcome is known
+	p.change(func() { in.phase = exited })
+	wasRegistered := p.discard(ctx, in)
+	if wasRegistered && !p.stateOf(in).busy { // GitHub itself removes a runner that has had its job
+		event.Warnf(ctx, "the runner in %s has exited without a job%s", in.name, result.quoted())
 		warnAll(ctx, in.name, refusals)
 		p.holdBack()
-	}
-	p.change(func() {
-		in.phase = exited
-		if cancelled || failed && !in.busy {
-			in.phase = ended
-		}
-	})
-
-	p.removeVM(ctx, in.name)
-	p.tasks.Go(func() { p.deregister(in.name) })
-	p.change(func() { in.hasVM = false })
-	if cancelled || failed && !p.stateOf(in).busy {
 		return
 	}
-
 	select {
 	case <-in.reported:
+		if !in.succeeded {
+			warnAll(ctx, in.name, refusals)
+		}
 	case <-p.tidying.Done():
 	case <-time.After(reportTimeout):
 	}
-	state := p.stateOf(in)
-	switch {
-	case failed:
-	case !state.completed.IsZero() && !strings.EqualFold(in.result, "succeeded"):
-		warnAll(ctx, in.name, refusals)
-	case !state.busy:
-		event.Warnf(ctx, "the runner in %s has exited, and GitHub has reported no job for it%s", in.name, result.quoted())
-		warnAll(ctx, in.name, refusals)
-		p.holdBack()
-	}
+}
+
+// discard removes a runner's VM and then its registration, and reports whether it still had that.
+func (p *pool) discard(ctx context.Context, in *instance) (wasRegistered bool) {
+	p.removeVM(ctx, in.name)
+	p.change(func() { in.hasVM = false })
+	return p.deregister(in.name)
 }
 
 func (p *pool) stateOf(in *instance) runnerState {
@@ -99,13 +116,17 @@ func (p *pool) removeVM(ctx context.Context, name string) {
 }
 
 // deregister removes the registration of a runner whose VM has gone. GitHub refuses that until it has noticed that the job has too.
-func (p *pool) deregister(name string) {
+func (p *pool) deregister(name string) (found bool) {
 	ctx := p.tidying
-	err := p.service.retry(ctx, "remove the registration of "+name, func() error { return p.service.deregister(ctx, name) })
+	err := p.service.retry(ctx, "remove the registration of "+name, func() (err error) {
+		found, err = p.service.deregister(ctx, name)
+		return err
+	})
 	if err == nil {
 		err = p.ledger.Remove(name)
 	}
 	if err != nil {
 		event.Warnf(ctx, "%s may still be registered; the next start removes it: %v", name, err)
 	}
+	return found
 }

@@ -8,8 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/job"
+	"cocoon-macos/internal/job/joblist"
 	"cocoon-macos/internal/wait"
 )
 
@@ -47,15 +46,16 @@ func Serve(ctx context.Context, e *engine.Engine, config Config) error {
 		config: config, engine: e, ledger: ledger, wake: wait.NewSignal(),
 		service: &service{config: config, credentials: secrets},
 		demand:  demand{minIdle: config.MinIdle, max: config.Max},
+		listing: listing{engine: e, source: config.Source.String(), running: map[string]*joblist.Entry{}},
+	}
+	if err := p.service.checkAccess(ctx); err != nil {
+		return err
 	}
 	if err := p.tryVM(ctx); err != nil {
 		return err
 	}
 	p.archive, err = openArchive(ctx, config.CopyRunner, ledger.CacheFolder())
 	if err != nil {
-		return err
-	}
-	if err := p.service.checkAccess(ctx); err != nil {
 		return err
 	}
 	return p.serve(ctx)
@@ -74,20 +74,6 @@ func (p *pool) tryVM(ctx context.Context) error {
 	}
 	p.removeVM(ctx, vm.Name)
 	return nil
-}
-
-// checkAccess fails if GitHub refuses the credentials or the names. Any other failure may pass, and is left to the retries.
-func (s *service) checkAccess(ctx context.Context) error {
-	err := s.ensureSet(ctx)
-	switch status := statusOf(err); {
-	case status == http.StatusUnauthorized:
-		return fmt.Errorf("GitHub does not accept the credentials: %s", s.describe(err))
-	case status == http.StatusForbidden, status == http.StatusNotFound:
-		return fmt.Errorf("%s does not exist, or the credentials may not manage its runners: %s", s.config.URL, s.describe(err))
-	case status == http.StatusOK && strings.Contains(err.Error(), "no runner group found"):
-		return fault.Invalid.Errorf("%s has no runner group %q", s.config.URL, s.config.Group)
-	}
-	return context.Cause(ctx)
 }
 
 // serve runs the pool. The end of signalled only begins the drain, so the work has contexts of its own.
@@ -122,6 +108,7 @@ func (p *pool) serve(signalled context.Context) error {
 	p.tasks.Wait()
 	endTidying(nil)
 	background.Wait()
+	p.listing.keepUnstarted(0)
 
 	if p.config.DeleteSet && p.service.setID.Load() != 0 {
 		if err := p.service.deleteSet(ctx); err != nil {

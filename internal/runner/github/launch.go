@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm/provision"
@@ -26,7 +27,10 @@ type instance struct {
 
 	// The pool's lock guards the rest.
 	runnerState
-	result       string // of its job, in GitHub's word
+	vmid         string
+	wait         capacity.Wait // for a place on the host
+	hasNews      bool          // GitHub has named its job to this process
+	succeeded    bool          // GitHub has said so of that job
 	retireDelays backoff
 }
 
@@ -105,10 +109,14 @@ func (p *pool) boot(ctx context.Context, in *instance) (*guest.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm, err := p.engine.RunLoggedIn(ctx, request, p.config.Template.Start())
+	start := p.config.Template.Start()
+	start.Queue = true
+	observed := capacity.Observe(ctx, func(wait capacity.Wait) { p.change(func() { in.wait = wait }) })
+	vm, err := p.engine.RunLoggedIn(observed, request, start)
 	if err != nil {
 		return nil, err
 	}
+	p.change(func() { in.vmid = vm.Started.VMID })
 	if p.archive == nil {
 		return vm.Client, nil
 	}

@@ -87,6 +87,7 @@ func (p *pool) add(ctx context.Context, in *instance, run func(context.Context, 
 		exit, err := run(ctx, in)
 		p.finish(ctx, in, exit, err)
 		p.change(func() {
+			p.listing.release(in.name, in.vmid)
 			p.instances = slices.DeleteFunc(p.instances, func(other *instance) bool { return other == in })
 		})
 	})
@@ -108,7 +109,7 @@ func (p *pool) beginRetiring(ctx context.Context, in *instance) {
 		return
 	}
 	p.tasks.Go(func() {
-		err := p.service.deregister(ctx, in.name)
+		_, err := p.service.deregister(ctx, in.name)
 		if err == nil {
 			in.cancel(errRetired)
 			return

@@ -24,8 +24,6 @@ const (
 	maxArchive     = 2 * size.GiB
 )
 
-var assetPattern = regexp.MustCompile(`^actions-runner-osx-x64-[0-9.]+\.tar\.gz$`)
-
 // asset is one file of a release, as GitHub's API describes it.
 type asset struct {
 	Name   string        `json:"name"`
@@ -70,6 +68,7 @@ func findAsset(ctx context.Context, releaseURL string) (asset, error) {
 	if err := json.NewDecoder(io.LimitReader(body, maxDescription)).Decode(&release); err != nil {
 		return asset{}, fmt.Errorf("%s does not describe a release: %w", releaseURL, err)
 	}
+	assetPattern := regexp.MustCompile(`^actions-runner-osx-x64-[0-9.]+\.tar\.gz$`)
 	for _, file := range release.Assets {
 		if !assetPattern.MatchString(file.Name) {
 			continue

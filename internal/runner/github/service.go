@@ -3,6 +3,7 @@ package github
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/fault"
 )
 
 const (
@@ -42,6 +44,9 @@ func singleAttempt(timeout time.Duration) scaleset.HTTPOption {
 	client.RetryMax = 0
 	client.ErrorHandler = retryablehttp.PassthroughErrorHandler
 	client.HTTPClient.Timeout = timeout
+	if transport, ok := client.HTTPClient.Transport.(*http.Transport); ok { // or a dead connection would get every retry
+		transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: requestTimeout}
+	}
 	return scaleset.WithRetryableHTTPClint(client)
 }
 
@@ -92,7 +97,7 @@ func (s *service) describe(err error) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	text := err.Error()
-	if request := requestPattern.FindStringIndex(text); request != nil { // what comes before only lists the client's functions
+	if request := regexp.MustCompile(`request [A-Z]+ http`).FindStringIndex(text); request != nil { // what comes before only lists the client's functions
 		text = text[request[0]:]
 	}
 	text = strings.Join(strings.Fields(hide(text, s.credentials.token)), " ")
@@ -102,40 +107,40 @@ func (s *service) describe(err error) string {
 	return text
 }
 
-var (
-	requestPattern = regexp.MustCompile(`request [A-Z]+ http`)
-	statusPattern  = regexp.MustCompile(`failed\(status="(\d{3})`)
-)
-
 // statusOf returns the HTTP status behind an error, or 0. The client has it only in the text.
 func statusOf(err error) int {
 	if err == nil {
 		return 0
 	}
-	match := statusPattern.FindStringSubmatch(err.Error())
-	if match == nil {
-		return 0
-	}
-	status, _ := strconv.Atoi(match[1])
+	_, rest, _ := strings.Cut(err.Error(), `failed(status="`)
+	status, _ := strconv.Atoi(rest[:min(len(rest), len("200"))])
 	return status
 }
 
-// ensureSet finds the scale set, or makes it.
+// findSet returns the scale set. One that GitHub lacks has the ID 0, and is ready to be made.
+func (s *service) findSet(ctx context.Context, client *scaleset.Client) (*scaleset.RunnerScaleSet, error) {
+	groupID := defaultGroupID
+	if s.config.Group != "" {
+		group, err := client.GetRunnerGroupByName(ctx, url.QueryEscape(s.config.Group)) // the client does not escape it
+		if err != nil {
+			return nil, err
+		}
+		groupID = group.ID
+	}
+	set, err := client.GetRunnerScaleSet(ctx, groupID, s.config.Name)
+	if err != nil || set != nil {
+		return set, err
+	}
+	// A runner that updated itself would do so before every job.
+	return &scaleset.RunnerScaleSet{Name: s.config.Name, RunnerGroupID: groupID, RunnerSetting: scaleset.RunnerSetting{DisableUpdate: true}}, nil
+}
+
+// ensureSet makes the scale set if it is missing. GitHub deletes one that has long been unused.
 func (s *service) ensureSet(ctx context.Context) error {
 	return s.call(ctx, func(client *scaleset.Client) error {
-		groupID := defaultGroupID
-		if s.config.Group != "" {
-			group, err := client.GetRunnerGroupByName(ctx, url.QueryEscape(s.config.Group)) // the client does not escape it
-			if err != nil {
-				return err
-			}
-			groupID = group.ID
-		}
-		set, err := client.GetRunnerScaleSet(ctx, groupID, s.config.Name)
-		if err == nil && set == nil {
-			// A runner that updated itself would do so before every job.
-			setting := scaleset.RunnerSetting{DisableUpdate: true}
-			set, err = client.CreateRunnerScaleSet(ctx, &scaleset.RunnerScaleSet{Name: s.config.Name, RunnerGroupID: groupID, RunnerSetting: setting})
+		set, err := s.findSet(ctx, client)
+		if err == nil && set.ID == 0 {
+			set, err = client.CreateRunnerScaleSet(ctx, set)
 		}
 		if err != nil {
 			return err
@@ -143,6 +148,24 @@ func (s *service) ensureSet(ctx context.Context) error {
 		s.setID.Store(int64(set.ID))
 		return nil
 	})
+}
+
+// checkAccess fails if GitHub refuses the credentials or the names. Any other failure may pass, and is left to the retries.
+func (s *service) checkAccess(ctx context.Context) error {
+	err := s.call(ctx, func(client *scaleset.Client) error {
+		_, err := s.findSet(ctx, client)
+		return err
+	})
+	switch status := statusOf(err); {
+	case status == http.StatusUnauthorized:
+		return fmt.Errorf("GitHub does not accept the credentials: %s", s.describe(err))
+	case status == http.StatusForbidden && strings.Contains(err.Error(), "rate limit"):
+	case status == http.StatusForbidden, status == http.StatusNotFound:
+		return fmt.Errorf("%s does not exist, or the credentials may not manage its runners: %s", s.config.URL, s.describe(err))
+	case status == http.StatusOK && strings.Contains(err.Error(), "no runner group found"):
+		return fault.Invalid.Errorf("%s has no runner group %q", s.config.URL, s.config.Group)
+	}
+	return context.Cause(ctx)
 }
 
 func (s *service) deleteSet(ctx context.Context) error {
@@ -175,7 +198,7 @@ func (s *service) register(ctx context.Context, name string) (jitConfig string, 
 	if !errors.Is(err, scaleset.RunnerExistsError) {
 		return jitConfig, err
 	}
-	if err := s.deregister(ctx, name); err != nil {
+	if _, err := s.deregister(ctx, name); err != nil {
 		return "", err
 	}
 	err = s.call(ctx, generate)
@@ -183,16 +206,17 @@ func (s *service) register(ctx context.Context, name string) (jitConfig string, 
 }
 
 // deregister removes a runner, if GitHub knows it. For one that has a job it fails with scaleset.JobStillRunningError.
-func (s *service) deregister(ctx context.Context, name string) error {
-	err := s.call(ctx, func(client *scaleset.Client) error {
-		found, err := client.GetRunnerByName(ctx, name)
-		if err != nil || found == nil {
+func (s *service) deregister(ctx context.Context, name string) (found bool, err error) {
+	err = s.call(ctx, func(client *scaleset.Client) error {
+		runner, err := client.GetRunnerByName(ctx, name)
+		if err != nil || runner == nil {
 			return err
 		}
-		return client.RemoveRunner(ctx, int64(found.ID))
+		found = true
+		return client.RemoveRunner(ctx, int64(runner.ID))
 	})
 	if errors.Is(err, scaleset.RunnerNotFoundError) {
-		return nil
+		return false, nil
 	}
-	return err
+	return found, err
 }

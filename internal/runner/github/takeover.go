@@ -35,7 +35,11 @@ func (p *pool) takeOver(ctx context.Context) error {
 		}
 		event.Noticef(ctx, "taking over %s from an earlier start", vm.Name)
 		adopted[vm.Name] = true
-		p.change(func() { p.add(ctx, vm.Name, runnerState{phase: running, hasVM: true, since: vm.Started}, p.follow) })
+		in := &instance{name: vm.Name, vmid: vm.VMID, runnerState: runnerState{phase: running, hasVM: true, since: vm.Started}}
+		p.change(func() {
+			in.busy = p.listing.resume(vm.Name, vm.VMID)
+			p.add(ctx, in, p.follow)
+		})
 	}
 	for _, name := range registered {
 		if !adopted[name] {
