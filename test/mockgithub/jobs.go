@@ -32,6 +32,7 @@ type runner struct {
 	secret    string
 	listening bool
 	job       *Job
+	reserved  *Job // what it gets in place of the scale set's jobs
 }
 
 type stage int
@@ -150,6 +151,9 @@ func (s *Server) start(job *Job, r *runner) {
 	job.stage = started
 	job.progress.Runner = r.Name
 	job.progress.Started = time.Now()
+	if job.id == 0 { // it is not the scale set's
+		return
+	}
 	send(s, scaleset.JobStarted{RunnerID: r.ID, RunnerName: r.Name, JobMessageBase: job.news(scaleset.MessageTypeJobStarted)})
 }
 
@@ -158,17 +162,23 @@ func (s *Server) complete(job *Job, result string) {
 	job.stage = completed
 	job.progress.Result = result
 	s.runners = slices.DeleteFunc(s.runners, func(r *runner) bool { return r.job == job })
+	if job.id == 0 {
+		return
+	}
 	send(s, scaleset.JobCompleted{Result: result, RunnerName: job.progress.Runner, JobMessageBase: job.news(scaleset.MessageTypeJobCompleted)})
 }
 
-// AddRunner registers a runner that the test starts itself, and returns its secret.
-func (s *Server) AddRunner(name string) (secret string) {
-	s.change(func() { secret = s.addRunner(name).secret })
-	return secret
+// AddRunnerWithJob registers a runner that the test starts itself, and returns its secret and the job that waits for it.
+// The scale set hears of neither.
+func (s *Server) AddRunnerWithJob(name, script string) (secret string, job *Job) {
+	job = &Job{server: s, script: script}
+	s.change(func() {
+		added := s.addRunner(name)
+		added.reserved = job
+		secret = added.secret
+	})
+	return secret, job
 }
-
-// SetCapacity lets jobs be assigned with no session, for runners that the test starts itself.
-func (s *Server) SetCapacity(jobs int) { s.change(func() { s.capacity = jobs }) }
 
 func (s *Server) addRunner(name string) *runner {
 	added := &runner{RunnerReference: scaleset.RunnerReference{ID: s.nextID(), Name: name}, secret: "jit" + rand.Text()}
@@ -222,6 +232,9 @@ func (s *Server) takeJob(r *http.Request) answer {
 	caller := s.caller(r)
 	if caller == nil || caller.job != nil {
 		return answer{status: http.StatusGone}
+	}
+	if caller.reserved != nil {
+		s.start(caller.reserved, caller)
 	}
 	caller.listening = true
 	s.await(r, func() bool { return caller.job != nil || s.caller(r) == nil })

@@ -55,7 +55,11 @@ func (p *pool) finishExited(ctx context.Context, in *instance, result exit) {
 	refusals := p.refusals(ctx, in.name) // the log goes with the VM, before the outcome is known
 	p.change(func() { in.phase = exited })
 	wasRegistered := p.discard(ctx, in)
-	if wasRegistered && !p.stateOf(in).busy { // GitHub itself removes a runner that has had its job
+	state := p.stateOf(in)
+	if state.retiring && !state.busy { // it has noticed its removal before we could end it
+		return
+	}
+	if wasRegistered && !state.busy { // GitHub itself removes a runner that has had its job
 		event.Warnf(ctx, "the runner in %s has exited without a job%s", in.name, result.quoted())
 		warnAll(ctx, in.name, refusals)
 		p.holdBack()

@@ -61,21 +61,6 @@ func Serve(ctx context.Context, e *engine.Engine, config Config) error {
 	return p.serve(ctx)
 }
 
-// tryVM makes one VM and removes it, so that a mistake in its settings shows now and not at the first job.
-// That also pulls the image, or prepares a warm source's RAM.
-func (p *pool) tryVM(ctx context.Context) error {
-	request, err := p.request(ctx, p.newName())
-	if err != nil {
-		return err
-	}
-	vm, err := p.engine.Create(ctx, request, nil)
-	if err != nil {
-		return err
-	}
-	p.removeVM(ctx, vm.Name)
-	return nil
-}
-
 // serve runs the pool. The end of signalled only begins the drain, so the work has contexts of its own.
 func (p *pool) serve(signalled context.Context) error {
 	ctx := context.WithoutCancel(signalled)

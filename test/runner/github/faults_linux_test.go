@@ -25,7 +25,7 @@ func TestARestartAfterAKillTakesOverJobsAndRemovesTheRest(t *testing.T) {
 	killed.signal(syscall.SIGKILL)
 	killed.exitsWith(-1)
 	s.OK("vm", "stop", "--force", idle) // as a reboot of the host leaves it
-	s.github.AddRunner("mac-of-another-host")
+	s.github.AddRunnerWithJob("mac-of-another-host", "true")
 	s.awaitListed("build=running")
 
 	runner := s.serveWarm()
@@ -59,7 +59,7 @@ func TestAJobRunsThroughGitHubsErrors(t *testing.T) {
 	tokenFile := s.file("token", []byte("\ufeff"+mockgithub.Token+"\r\n"))
 	runner := s.serveWarm("--token-file", tokenFile)
 	job := s.github.Queue("build", "hold")
-	vm := s.awaitHold(job)
+	s.awaitHold(job)
 	s.awaitListed("build=running")
 
 	s.github.Spoil(mockgithub.Acknowledge, unavailable)
