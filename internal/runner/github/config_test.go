@@ -44,14 +44,14 @@ func TestBadCredentialsAreRefusedAndNotRepeated(t *testing.T) {
 	}
 	key := file(string(mockgithub.AppKey()))
 	for want, source := range map[string]CredentialSource{
-		"give --token-file":        {},
-		"is empty":                 {TokenFile: file("\n")},
-		"give the token alone":     {TokenFile: file("TOKEN=ghp_hidden")},
-		"--app-key-file":           {TokenFile: key},
-		"not the secret itself":    {TokenFile: "ghp_hidden"},
-		"not both":                 {TokenFile: file("ghp_hidden"), AppKeyFile: key},
-		"--app-installation-id":    {AppClientID: "a", AppKeyFile: key},
-		"not an RSA private key":   {AppClientID: "a", AppInstallationID: 1, AppKeyFile: file("ghp_hidden")},
+		"give --token-file":      {},
+		"is empty":               {TokenFile: file("\n")},
+		"give the token alone":   {TokenFile: file("TOKEN=ghp_hidden")},
+		"--app-key-file":         {TokenFile: key},
+		"not the secret itself":  {TokenFile: "ghp_hidden"},
+		"not both":               {TokenFile: file("ghp_hidden"), AppKeyFile: key},
+		"--app-installation-id":  {AppClientID: "a", AppKeyFile: key},
+		"not an RSA private key": {AppClientID: "a", AppInstallationID: 1, AppKeyFile: file("ghp_hidden")},
 		string(env.GitHubAppKey): {AppClientID: "a", AppInstallationID: 1},
 	} {
 		_, err := source.read(t.Context())
