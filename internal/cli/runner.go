@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) runnerCommand() *cobra.Command {
-	cmd := group("runner", "Run a CI service's jobs, each in a VM of its own", a.gitlabCommand())
+	cmd := group("runner", "Run a CI service's jobs, each in a VM of its own", a.githubCommand(), a.gitlabCommand())
 	return cmd
 }
 

@@ -82,19 +82,22 @@ func Resume(s *store.Store, vmid string) *Entry {
 
 // Observing returns the context in which to start the job's VM, so that the list shows its wait for a place.
 func (e *Entry) Observing(ctx context.Context) context.Context {
-	return capacity.Observe(ctx, func(w capacity.Wait) {
-		e.update(func(r *record) {
-			r.VM = w.VM
-			r.VMID = w.VMID
-			r.WaitingFor = w.For
-			if w.For == "" {
-				r.State = Starting
-				r.Admitted = r.Changed
-			} else {
-				r.State = Waiting
-				r.Admitted = time.Time{}
-			}
-		})
+	return capacity.Observe(ctx, e.SetWait)
+}
+
+// SetWait notes what the job waits for, or that it no longer waits.
+func (e *Entry) SetWait(w capacity.Wait) {
+	e.update(func(r *record) {
+		r.VM = w.VM
+		r.VMID = w.VMID
+		r.WaitingFor = w.For
+		if w.For == "" {
+			r.State = Starting
+			r.Admitted = r.Changed
+		} else {
+			r.State = Waiting
+			r.Admitted = time.Time{}
+		}
 	})
 }
 

@@ -90,7 +90,7 @@ func (l *listing) showWaits(free []*instance) {
 func (j *unstartedJob) show(wait capacity.Wait) {
 	if wait != j.shown {
 		j.shown = wait
-		capacity.Announce(j.entry.Observing(context.Background()), wait)
+		j.entry.SetWait(wait)
 	}
 }
 
