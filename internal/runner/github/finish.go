@@ -43,7 +43,7 @@ func (p *pool) finishFailed(ctx context.Context, in *instance, failure error) {
 	p.change(func() {
 		in.phase = ended
 		if in.busy {
-			in.phase = exited
+			in.enter(exited)
 		}
 		p.listing.fail(in.name, failure)
 	})
@@ -53,7 +53,7 @@ func (p *pool) finishFailed(ctx context.Context, in *instance, failure error) {
 // finishExited is for the exit code 0, which run.sh also has after a job that failed, or when GitHub refused it.
 func (p *pool) finishExited(ctx context.Context, in *instance, result exit) {
 	refusals := p.refusals(ctx, in.name) // the log goes with the VM, before the outcome is known
-	p.change(func() { in.phase = exited })
+	p.change(func() { in.enter(exited) })
 	wasRegistered := p.discard(ctx, in)
 	state := p.stateOf(in)
 	if state.retiring && !state.busy { // it has noticed its removal before we could end it

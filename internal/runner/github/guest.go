@@ -27,9 +27,9 @@ exit $code`
 
 // followScript ends as startScript does, once that has.
 const followScript = `
-read -r pid <"$1.pid" || { echo 'the runner was never started, or the guest has restarted'; exit 1; }
-while [ ! -s "$1.code" ] && kill -0 "$pid"; do sleep 1; done
-read -r code <"$1.code" || code=1
+read -r pid 2>/dev/null <"$1.pid" || { echo 'the runner was never started, or the guest has restarted'; exit 1; }
+while [ ! -s "$1.code" ] && kill -0 "$pid" 2>/dev/null; do sleep 1; done
+read -r code 2>/dev/null <"$1.code" || { echo 'the runner was killed'; code=1; }
 tail -n 10 "$1.log"
 exit "$code"`
 

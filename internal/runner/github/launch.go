@@ -34,6 +34,12 @@ type instance struct {
 	retireDelays backoff
 }
 
+// enter begins a phase. The caller holds the pool's lock.
+func (in *instance) enter(next phase) {
+	in.phase = next
+	in.since = time.Now()
+}
+
 // registration is the outcome of registering a runner.
 type registration struct {
 	jitConfig string
@@ -65,10 +71,7 @@ func (p *pool) launch(ctx context.Context, in *instance) (exit, error) {
 	}
 
 	// From here on the runner may get a job, so it is retired only with GitHub's consent.
-	p.change(func() {
-		in.phase = running
-		in.since = time.Now()
-	})
+	p.change(func() { in.enter(running) })
 	if ctx.Err() != nil {
 		return exit{}, context.Cause(ctx)
 	}

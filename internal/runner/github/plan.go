@@ -10,6 +10,8 @@ const (
 	maxIdleAge = time.Hour
 	// maxLinger is how long a runner may run on after GitHub has called its job complete, which it sometimes does early.
 	maxLinger = 10 * time.Minute
+	// maxCounted is how long a job is taken to be in GitHub's count after its runner's end. To err costs a spare VM, and to wait could starve a job.
+	maxCounted = time.Minute
 )
 
 // phase is how far a runner has come.
@@ -26,7 +28,7 @@ const (
 type runnerState struct {
 	phase     phase
 	hasVM     bool
-	since     time.Time // when run.sh began
+	since     time.Time // when run.sh began, or when it ended
 	busy      bool      // GitHub has given it a job
 	completed time.Time // when GitHub called that job complete
 	retiring  bool
@@ -56,7 +58,9 @@ func (d demand) plan(runners []runnerState, now time.Time) (start int, retire []
 			retire = append(retire, i)
 		case !r.completed.IsZero():
 		case r.phase == exited:
-			awaited++
+			if now.Sub(r.since) < maxCounted {
+				awaited++
+			}
 		default:
 			alive++
 			if mayRetire && !r.busy {

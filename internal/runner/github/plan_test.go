@@ -18,7 +18,8 @@ func TestPlan(t *testing.T) {
 		retiring = runnerState{phase: running, hasVM: true, since: now, retiring: true}
 		reported = runnerState{phase: running, hasVM: true, busy: true, completed: now}
 		stuck    = runnerState{phase: running, hasVM: true, busy: true, completed: now.Add(-2 * maxLinger)}
-		counted  = runnerState{phase: exited, busy: true}
+		counted  = runnerState{phase: exited, busy: true, since: now}
+		lost     = runnerState{phase: exited, busy: true, since: now.Add(-2 * maxCounted)}
 	)
 	jobs := func(assigned, minIdle int) demand {
 		return demand{assigned: assigned, assignedKnown: true, minIdle: minIdle, max: 3}
@@ -41,6 +42,7 @@ func TestPlan(t *testing.T) {
 		{"a VM counts until it has gone", jobs(3, 0), []runnerState{retiring, reported, busy}, 0, nil},
 		{"a job that is still counted gets no second runner", jobs(1, 0), []runnerState{counted}, 0, nil},
 		{"but it takes no place from others", jobs(4, 0), []runnerState{counted}, 3, nil},
+		{"and is not awaited for long", jobs(1, 0), []runnerState{lost}, 1, nil},
 		{"one runs on after its job was called complete", jobs(0, 0), []runnerState{reported}, 0, nil},
 		{"but not for ever", jobs(0, 0), []runnerState{stuck}, 0, []int{0}},
 		{"an old idle one is replaced", jobs(0, 1), []runnerState{old}, 1, []int{0}},

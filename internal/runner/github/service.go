@@ -94,6 +94,9 @@ func (s *service) call(ctx context.Context, step func(*scaleset.Client) error) e
 
 // describe words an error of the client for the log.
 func (s *service) describe(err error) string {
+	if errors.Is(err, scaleset.JobStillRunningError) {
+		return "GitHub says that the runner still has a job"
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	text := err.Error()

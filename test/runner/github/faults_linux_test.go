@@ -13,6 +13,11 @@ import (
 	"cocoon-macos/test/mockgithub"
 )
 
+var (
+	answerLost  = mockgithub.Fault{}
+	unavailable = mockgithub.Fault{Status: http.StatusServiceUnavailable, Body: "<html>Unicorn!</html>"}
+)
+
 func TestARestartAfterAKillTakesOverJobsAndRemovesTheRest(t *testing.T) {
 	s := newWarmSite(t)
 	killed := s.serveWarm("--min-idle", "1")
@@ -46,11 +51,27 @@ func TestARestartAfterAKillTakesOverJobsAndRemovesTheRest(t *testing.T) {
 	s.NoVMLeft()
 }
 
-func TestAJobRunsThroughGitHubsErrors(t *testing.T) {
+func TestAKillBeforeTheRunnerStartsLeavesNothingAfterARestart(t *testing.T) {
+	s := newWarmSite(t)
+	s.github.Spoil(mockgithub.Register, answerLost)
+	s.github.Spoil(mockgithub.Register, slices.Repeat([]mockgithub.Fault{unavailable}, 20)...)
+	killed := s.serveWarm("--min-idle", "1")
+	harness.Eventually(t, "a registration", func() bool { return len(s.github.State().Registered) == 1 })
+	vm := s.github.State().Registered[0]
+	harness.Eventually(t, "its VM", func() bool { return s.Run("vm", "exec", vm, "--", "true").Code == 0 })
+	killed.signal(syscall.SIGKILL)
+	killed.exitsWith(-1)
+
+	runner := s.serveWarm()
+	runner.awaitLog("never started")
+	s.github.EndSession()
+	runner.stop()
+	s.nothingLeft()
+}
+
+func TestAJobRunsThroughGitHubsErrorsAndALostConnection(t *testing.T) {
 	s := newWarmSite(t)
 	s.github.Offer = true
-	answerLost := mockgithub.Fault{}
-	unavailable := mockgithub.Fault{Status: http.StatusServiceUnavailable, Body: "<html>Unicorn!</html>"}
 	s.github.Spoil(mockgithub.RepositoryToken, mockgithub.Fault{Status: http.StatusForbidden, Body: `{"message": "API rate limit exceeded"}`})
 	s.github.Spoil(mockgithub.CreateSet, answerLost)
 	s.github.Spoil(mockgithub.Poll, mockgithub.Fault{Status: http.StatusOK})
@@ -58,9 +79,11 @@ func TestAJobRunsThroughGitHubsErrors(t *testing.T) {
 	s.github.Spoil(mockgithub.Register, answerLost, unavailable)
 	tokenFile := s.file("token", []byte("\ufeff"+mockgithub.Token+"\r\n"))
 	runner := s.serveWarm("--token-file", tokenFile)
-	job := s.github.Queue("build", "hold")
+	const cutSSH = `kill "$(cut -d ' ' -f 4 /proc/$PPID/stat)"` // the parent of run.sh's parent is its sshd
+	job := s.github.Queue("build", cutSSH+"; hold")
 	s.awaitHold(job)
 	s.awaitListed("build=running")
+	runner.awaitLog("lost the connection")
 
 	s.github.Spoil(mockgithub.Acknowledge, unavailable)
 	s.github.Spoil(mockgithub.FindRunner, unavailable)
@@ -77,8 +100,8 @@ func TestAJobRunsThroughGitHubsErrors(t *testing.T) {
 	s.github.ForgetSet()
 	harness.Eventually(t, "the set to be made again, with the new token", func() bool { return s.github.State().Capacity > 0 })
 	runner.stop()
-	if log := runner.log(); strings.Count(log, " is up") != 1 || strings.Count(log, " has finished ") != 1 {
-		t.Error("the job must take one VM, and be logged once")
+	if log := runner.log(); strings.Count(log, " is up") != 1 || strings.Count(log, " has finished ") != 1 || strings.Contains(log, "has failed") {
+		t.Error("the job must take one VM, which does not fail, and be logged once")
 	}
 	s.nothingLeft()
 }
@@ -87,7 +110,9 @@ func TestALostVMAndAJobPastTheDrainTimeoutLeaveNothing(t *testing.T) {
 	s := newWarmSite(t)
 	runner := s.serveWarm("--drain-timeout", "1s")
 	lost := s.github.Queue("lost", "hold")
-	s.OK("vm", "stop", "--force", s.awaitHold(lost))
+	vm := s.awaitHold(lost)
+	s.awaitListed("lost=running")
+	s.OK("vm", "stop", "--force", vm)
 	s.awaitListed("lost=failed")
 	runner.awaitLog("cannot remove the registration")
 	lost.End("failed")
@@ -97,14 +122,11 @@ func TestALostVMAndAJobPastTheDrainTimeoutLeaveNothing(t *testing.T) {
 	s.awaitListed("lost=failed", "endless=running")
 	runner.signal(syscall.SIGTERM)
 	s.awaitListed("lost=failed", "endless=failed")
+	endless.End("failed")
 	if failure := s.listed()[1].Failure; failure != fault.Timeout {
 		t.Errorf("the job is listed with the failure %q", failure)
 	}
-	endless.End("failed")
 	runner.exitsWith(124)
-	if log := runner.log(); strings.Count(log, " is up") != 2 {
-		t.Error("a job that GitHub still counts after its VM is lost must get no other")
-	}
 	s.nothingLeft()
 }
 
