@@ -18,8 +18,11 @@ import (
 // closedPort refuses every request.
 const closedPort = "http://127.0.0.1:1"
 
-// No test may reach Apple, whether it runs the binary or calls the packages in its own process.
-func init() { _ = os.Setenv(string(env.RecoveryURL), closedPort) }
+// No test may reach Apple or GitHub, whether it runs the binary or calls the packages in its own process.
+func init() {
+	_ = os.Setenv(string(env.RecoveryURL), closedPort)
+	_ = os.Setenv(string(env.GitHubReleaseURL), closedPort)
+}
 
 // Host is a user of the binary, with a state directory of their own.
 type Host struct {
@@ -42,7 +45,7 @@ func New(tb testing.TB) *Host {
 		"COCOON_MACOS_ACCEL=tcg", "COCOON_MACOS_OPENCORE=none", "DOCKER_CONFIG=" + filepath.Join(home, "docker"),
 		// A request for anything but loopback fails at a closed port.
 		"HTTPS_PROXY=" + closedPort, "HTTP_PROXY=" + closedPort, "NO_PROXY=", "no_proxy=",
-		string(env.RecoveryURL) + "=" + closedPort,
+		string(env.RecoveryURL) + "=" + closedPort, string(env.GitHubReleaseURL) + "=" + closedPort,
 		`GORACE=atexit_sleep_ms=0 log_path="` + filepath.Join(home, "race") + `"`,
 	}
 	tb.Cleanup(func() {
