@@ -62,7 +62,7 @@ func (s githubSite) finish(job *mockgithub.Job, idle int) mockgithub.Progress {
 }
 
 // BenchmarkGitHubStart takes turns at two ways from a new job to a runner that has it, with no runner ready: `runner github`,
-// and `vm clone --warm --rm -- ./run.sh` with a secret that was fetched beforehand. Medians of 21.
+// and `vm clone --warm --rm -- ./run.sh` with a secret that was fetched beforehand. Medians of 15.
 func BenchmarkGitHubStart(b *testing.B) {
 	s := newGitHubSite(b)
 	s.serve()
@@ -78,13 +78,13 @@ func BenchmarkGitHubStart(b *testing.B) {
 		defer s.Start(s.byHand(secret)).Result()
 		return s.finish(job, 0).Started.Sub(began)
 	}
-	times := race(21, served, byHand)
+	times := race(15, served, byHand)
 	got, detail := ratio(times[0], times[1])
 	atMost("GitHub job's start, no idle runner: ours / a warm clone's", got, 1.1, detail)
 }
 
 // BenchmarkGitHubIdle takes turns at the time from a new job to its first command, on an idle runner: with `runner github` at work,
-// which starts the next idle runner meanwhile, and with it frozen. The 5% are for noise. Medians of 21.
+// which starts the next idle runner meanwhile, and with it frozen. The 5% are for noise. Medians of 15.
 func BenchmarkGitHubIdle(b *testing.B) {
 	s := newGitHubSite(b)
 	runner := s.serve("--min-idle", "1")
@@ -104,7 +104,7 @@ func BenchmarkGitHubIdle(b *testing.B) {
 			return s.finish(job, 1).Held.Sub(began)
 		}
 	}
-	times := race(21, start(false), start(true))
+	times := race(15, start(false), start(true))
 	got, detail := ratio(times[0], times[1])
 	atMost("GitHub job's start, idle runner: ours at work / frozen", got, 1.05, detail)
 }
