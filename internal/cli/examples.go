@@ -69,6 +69,10 @@ var exampleTexts = map[string]string{
 	"login":         examples("login --username me --password-stdin ghcr.io < token.txt"),
 	"logout":        examples("logout ghcr.io"),
 
+	"runner github": examples(
+		"runner github --url https://github.com/acme/app --name xcode-16 --token-file token.txt --warm golden --copy-runner latest --min-idle 1",
+		"runner github xcode:16 --url https://github.com/acme --name xcode-16 --app-client-id Iv23li --app-installation-id 42 --app-key-file app.pem",
+	),
 	"runner gitlab config": examples("runner gitlab config", "runner gitlab config --state-dir /srv/vms"),
 	"runner gitlab prepare": examples(
 		"runner gitlab prepare --allow-image 'xcode:*' --default-image xcode:16 --cpus 8 --memory 16G",

@@ -14,7 +14,8 @@ import (
 
 const (
 	// Group is the runner group that there is besides the default one.
-	Group   = "Macs & more"
+	Group = "Macs & more"
+	// GroupID is its number.
 	GroupID = 7
 
 	// pollTime is how long a poll is held. GitHub's is 50 seconds.

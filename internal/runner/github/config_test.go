@@ -14,7 +14,7 @@ import (
 func TestURLsAsPeoplePasteThem(t *testing.T) {
 	for text, want := range map[string]string{
 		"https://git.example/acme/app":         "https://git.example/acme/app",
-		" https://Git.Example/acme/app.git/ ":  "https://git.example/acme/app",
+		"https://Git.Example/acme/app.git/\r":  "https://git.example/acme/app",
 		"git@git.example:acme/app.git":         "https://git.example/acme/app",
 		"git.example/acme?tab=repositories":    "https://git.example/acme",
 		"https://git.example/orgs/acme":        "https://git.example/acme",
