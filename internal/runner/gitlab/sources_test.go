@@ -73,11 +73,11 @@ func TestTheImagesVariablesComeFromTheJobsFile(t *testing.T) {
 	job := Job{Variables: []variable{
 		{Key: "VERSION", Value: "15"},
 		{Key: "VERSION", Value: "16"},
-		{Key: "IMAGE", Value: "xcode:$VERSION"},
+		{Key: "IMAGE", Value: " xcode:$VERSION "},
 		{Key: "RAW", Value: "$VERSION", Raw: true},
 		{Key: "LOOP", Value: strings.Repeat("$LOOP", 1<<20)},
 	}}
-	for name, want := range map[string]string{"xcode:${VERSION}": "xcode:16", " $IMAGE ": "xcode:16", "$RAW": "$VERSION", "xcode$TAG": "xcode"} {
+	for name, want := range map[string]string{"xcode:${VERSION}": "xcode:16", "$IMAGE": "xcode:16", "$RAW": "$VERSION", "xcode$TAG": "xcode"} {
 		job.Image.Name = name
 		if got := job.imageName(); got != want {
 			t.Errorf("%q gives %q, not %q", name, got, want)

@@ -145,7 +145,8 @@ func (j *job) configure(flags ...string) string {
 func (j *job) prepare(flags ...string) spec.Status {
 	j.h.TB.Helper()
 	said := j.stage(0, " is ready", append([]string{"prepare"}, flags...)...).Stderr
-	words := strings.Fields(said[:strings.Index(said, " is ready")])
+	before, _, _ := strings.Cut(said, " is ready")
+	words := strings.Fields(before)
 	return j.h.Inspect(words[len(words)-1])
 }
 
