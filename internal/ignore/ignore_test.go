@@ -129,13 +129,14 @@ func TestGitAgreesOnRandomRules(t *testing.T) {
 	for round := range 100 {
 		tree := files{}
 		for _, folder := range folders {
-			rules := pick("", "", "\ufeff")
+			var rules strings.Builder
+			rules.WriteString(pick("", "", "\ufeff"))
 			for range random.IntN(4) {
-				rules += pick("", "", "!") + pick("", "", "/", "**/", "*/", "a/", "a/**/", "b/")
-				rules += pick("a", "b", "*", "**", "?", "a*", "*.o", "x.[co]", "[!a]*", "x.o")
-				rules += pick("", "", "/", "/*", "/**", " ") + pick("\n", "\r\n")
+				rules.WriteString(pick("", "", "!") + pick("", "", "/", "**/", "*/", "a/", "a/**/", "b/"))
+				rules.WriteString(pick("a", "b", "*", "**", "?", "a*", "*.o", "x.[co]", "[!a]*", "x.o"))
+				rules.WriteString(pick("", "", "/", "/*", "/**", " ") + pick("\n", "\r\n"))
 			}
-			tree[folder+"/.gitignore"] = rules
+			tree[folder+"/.gitignore"] = rules.String()
 			tree[folder+"/x.o"] = ""
 			tree[folder+"/x.c"] = ""
 		}
