@@ -41,7 +41,7 @@ var exampleTexts = map[string]string{
 	"vm exec":       examples("vm exec mac -- sw_vers", "vm exec mac -w src -e CONFIG=Release -- make test"),
 	"vm ssh":        examples("vm ssh mac"),
 	"vm ssh-config": examples("vm ssh-config mac >> ~/.ssh/config"),
-	"vm cp":         examples("vm cp src mac:", "vm cp mac:build/My.app ."),
+	"vm cp":         examples("vm cp src mac:", "vm cp mac:build/My.app .", "vm cp --gitignore . mac:src", "vm cp 'mac:out/**/*.xml' art"),
 	"vm mount":      examples("vm mount mac .:src", "vm mount mac /srv/sdks:/Volumes/sdks:ro"),
 	"vm unmount":    examples("vm unmount mac src"),
 
