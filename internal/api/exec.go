@@ -88,6 +88,7 @@ func (s *Server) exec(c *call, in execRequest) (exit, error) {
 type jobRequest struct {
 	Image string `json:"image,omitempty" jsonschema:"as for a new VM"`
 	Clone string `json:"clone,omitempty" jsonschema:"a VM, instead of an image"`
+	pullField
 	originFields
 	commandFields
 	jobFileFields
@@ -103,10 +104,10 @@ func (in jobRequest) machine() (provision.Request, error) {
 		return provision.Request{}, fault.Invalid.Errorf("give either image, or in clone a VM")
 	case in.Clone != "":
 		return in.fromVM(in.Clone, in.originFields), nil
-	case in.originFields != originFields{}:
-		return provision.Request{}, fault.Invalid.Errorf("tag, warm and keep_identity go with clone, not with image")
+	case in.Tag != "" || in.KeepIdentity:
+		return provision.Request{}, fault.Invalid.Errorf("tag and keep_identity go with clone, not with image")
 	}
-	return in.fromImage(in.Image)
+	return in.fromImage(in.Image, in.Pull, in.Warm)
 }
 
 func (s *Server) runJob(c *call, in jobRequest) (exit, error) {

@@ -3,6 +3,7 @@ package api
 import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/recovery"
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/vm/spec"
@@ -26,21 +27,25 @@ type machineFields struct {
 	newSettings
 }
 
-func (f machineFields) fromImage(image string) (provision.Request, error) {
+type pullField struct {
+	Pull image.PullPolicy `json:"pull,omitempty" jsonschema:"when to ask the image's registry: always, missing (the default) or never"`
+}
+
+func (f machineFields) fromImage(source string, pull image.PullPolicy, warm bool) (provision.Request, error) {
 	installer, _ := spec.Installer.In(f.change)
 	beginsEmpty := recovery.LooksLikeRelease(installer) && f.change.Has(spec.Storage)
-	if image == "" && !beginsEmpty {
+	if source == "" && !beginsEmpty {
 		return provision.Request{}, vocab.About("image", fault.Invalid.Errorf(
 			"name an image: a stored name, a digest, a URL, or a reference with a registry host; or give installer and storage to begin with an empty disk",
 		))
 	}
-	return provision.Request{Name: f.Name, Image: image, Settings: f.change}, nil
+	return provision.Request{Name: f.Name, Image: source, Pull: pull, Warm: warm, Settings: f.change}, nil
 }
 
 // originFields say what a clone takes of its source.
 type originFields struct {
 	Tag          string `json:"tag,omitempty" jsonschema:"a snapshot, rather than the source's disks as they are"`
-	Warm         bool   `json:"warm,omitempty" jsonschema:"take a suspended source's RAM too, and so keep its identity"`
+	Warm         bool   `json:"warm,omitempty" jsonschema:"take the RAM of a suspended source, or of a job's image, and so keep its identity"`
 	KeepIdentity bool   `json:"keep_identity,omitempty" jsonschema:"keep the source's serial number, UUID and MAC; only in user mode"`
 }
 

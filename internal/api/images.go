@@ -15,11 +15,11 @@ type imageRef struct {
 }
 
 // imageView turns the results of an engine call into those of a handler.
-func imageView(img image.Image, err error) (image.View, error) {
+func (s *Server) imageView(img image.Image, err error) (image.View, error) {
 	if err != nil {
 		return image.View{}, err
 	}
-	return img.View(), nil
+	return s.engine.ViewImage(img), nil
 }
 
 func (s *Server) listImages(c *call, _ none) ([]image.View, error) {
@@ -27,7 +27,7 @@ func (s *Server) listImages(c *call, _ none) ([]image.View, error) {
 }
 
 func (s *Server) inspectImage(c *call, _ none) (image.View, error) {
-	view, err := imageView(s.engine.InspectImage(c.r.PathValue("ref")))
+	view, err := s.imageView(s.engine.InspectImage(c.r.PathValue("ref")))
 	if err == nil {
 		setETag(c, view.ID.String())
 	}
@@ -54,10 +54,32 @@ type remoteFields struct {
 	Password    string `json:"password,omitempty"`
 }
 
+func (s *Server) imageHistory(_ *call, in imageRef) ([]image.Step, error) { return s.engine.ImageHistory(in.Ref) }
+
+type registryRequest struct {
+	Ref       string `json:"ref" jsonschema:"a reference with a registry host"`
+	PlainHTTP bool   `json:"plain_http,omitempty"`
+	Username  string `json:"username,omitempty" jsonschema:"with password, a login for this request alone; else the server's own is used"`
+	Password  string `json:"password,omitempty"`
+}
+
+func (in registryRequest) options() image.RemoteOptions {
+	return image.RemoteOptions{PlainHTTP: in.PlainHTTP, Credentials: engine.CredentialsFor(in.Ref, in.Username, in.Password)}
+}
+
+func (s *Server) inspectRemoteImage(c *call, in registryRequest) (image.View, error) {
+	return s.engine.InspectRemoteImage(c.ctx, in.Ref, in.options())
+}
+
+func (s *Server) listTags(c *call, in registryRequest) ([]string, error) {
+	return s.engine.ListTags(c.ctx, in.Ref, in.options())
+}
+
 type pullRequest struct {
 	Ref    string `json:"ref" jsonschema:"a reference with a registry host, or a URL"`
 	Force  bool   `json:"force,omitempty" jsonschema:"ask again for a stored name, and replace damaged layers"`
 	SHA256 string `json:"sha256,omitempty"`
+	NoRAM bool `json:"no_ram,omitempty" jsonschema:"leave a warm image's RAM in the registry"`
 	remoteFields
 }
 
@@ -69,13 +91,13 @@ type pulled struct {
 
 func (s *Server) pullImage(c *call, in pullRequest) (pulled, error) {
 	result, err := s.engine.PullImage(c.ctx, in.Ref, image.PullOptions{
-		Force: in.Force, SHA256: in.SHA256, PlainHTTP: in.PlainHTTP, Connections: in.Connections,
+		Force: in.Force, NoRAM: in.NoRAM, SHA256: in.SHA256, PlainHTTP: in.PlainHTTP, Connections: in.Connections,
 		Credentials: engine.CredentialsFor(in.Ref, in.Username, in.Password),
 	})
 	if err != nil {
 		return pulled{}, err
 	}
-	return pulled{View: result.View(), Asked: result.Asked, Transferred: result.Transferred}, nil
+	return pulled{View: s.engine.ViewImage(result.Image), Asked: result.Asked, Transferred: result.Transferred}, nil
 }
 
 type pushRequest struct {
@@ -106,7 +128,7 @@ type tagRequest struct {
 }
 
 func (s *Server) tagImage(c *call, in tagRequest) (image.View, error) {
-	return imageView(s.engine.TagImage(c.ctx, in.Source, in.Target))
+	return  s.imageView(s.engine.TagImage(c.ctx, in.Source, in.Target))
 }
 
 func (s *Server) importImage(c *call, in imageRef) (image.View, error) {
@@ -114,7 +136,7 @@ func (s *Server) importImage(c *call, in imageRef) (image.View, error) {
 	if err != nil {
 		return image.View{}, err
 	}
-	return imageView(s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: noClobber}))
+	return  s.imageView(s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: noClobber}))
 }
 
 func (s *Server) saveImage(c *call, in imageRef) error {

@@ -78,15 +78,20 @@ func (s *Server) compactVM(c *call, _ none) (spec.Status, error) {
 	return s.engine.Inspect(c.ctx, c.vmName)
 }
 
-func (s *Server) commitVM(c *call, in imageRef) (image.View, error) {
+type commitRequest struct {
+	imageRef
+	WithPassword bool `json:"with_password,omitempty" jsonschema:"store the login's password, which anyone who can pull the image can read"`
+	KeepIdentity bool `json:"keep_identity,omitempty" jsonschema:"give VMs from the image this serial number, UUID and MAC"`
+	Warm bool `json:"warm,omitempty" jsonschema:"store a suspended VM's RAM too, which anyone who can pull the image can read"`
+}
+
+func (s *Server) commitVM(c *call, in commitRequest) (image.View, error) {
 	noClobber, err := wantsFreeName(c.r)
-	switch {
-	case err != nil:
+	if err != nil {
 		return image.View{}, err
-	case noClobber:
-		return imageView(s.engine.CommitNew(c.ctx, c.vmName, in.Ref))
 	}
-	return imageView(s.engine.Commit(c.ctx, c.vmName, in.Ref))
+	o := disk.CommitOptions{WithPassword: in.WithPassword, KeepIdentity: in.KeepIdentity, Warm: in.Warm, NoClobber: noClobber}
+	return s.imageView(s.engine.Commit(c.ctx, c.vmName, in.Ref, o))
 }
 
 type exportRequest struct {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/vm/spec"
@@ -36,9 +37,24 @@ func (f *createFlags) request(ctx context.Context) (provision.Request, error) {
 	return provision.Request{Name: f.name, Settings: settings}, err
 }
 
-// fromImage is request for `create` and `run`, whose argument, if there is one, is the image.
-func (f *createFlags) fromImage(ctx context.Context, args []string) (provision.Request, error) {
+// imageFlags are those of `create` and `run`.
+type imageFlags struct {
+	createFlags
+	pull string
+	warm bool
+}
+
+func (f *imageFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.pull, "pull", string(image.PullMissing), "when to ask the registry: `always|missing|never`; always follows a tag that has moved")
+	flags.BoolVar(&f.warm, "warm", false, "resume the image's RAM, with its hardware and identity; only for an image that you trust (untested on macOS)")
+	f.createFlags.add(flags)
+}
+
+// fromImage is request for a command whose argument, if there is one, is the image.
+func (f *imageFlags) fromImage(ctx context.Context, args []string) (provision.Request, error) {
 	request, err := f.request(ctx)
+	request.Pull = image.PullPolicy(f.pull)
+	request.Warm = f.warm
 	if len(args) > 0 {
 		request.Image = args[0]
 	}
@@ -53,7 +69,7 @@ func startedLine(started power.Started) string {
 }
 
 func (a *app) createCommand() *cobra.Command {
-	var flags createFlags
+	var flags imageFlags
 	cmd := &cobra.Command{
 		Use: "create IMAGE", Short: "Make a VM without booting it", Args: takes(0, 1), ValidArgsFunction: a.completeImages(1),
 		Long: "Make a VM's disk, identity and network without booting it.\n\n" + imageHelp,
@@ -71,7 +87,7 @@ func (a *app) createCommand() *cobra.Command {
 }
 
 func (a *app) runCommand() *cobra.Command {
-	var flags createFlags
+	var flags imageFlags
 	var start spec.Start
 	var job jobFlags
 	cmd := &cobra.Command{

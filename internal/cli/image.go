@@ -17,7 +17,7 @@ import (
 func (a *app) imageCommand() *cobra.Command {
 	return group(
 		"image", "Pull, import, share and remove images",
-		a.imagePullCommand(), a.imageImportCommand(), a.imageListCommand(), a.imageInspectCommand(),
+		a.imagePullCommand(), a.imageImportCommand(), a.imageListCommand(), a.imageInspectCommand(), a.imageHistoryCommand(), a.imageTagsCommand(),
 		a.imageTagCommand(), a.imagePushCommand(), a.imageSaveCommand(), a.imageRemoveCommand(),
 	)
 }
@@ -48,6 +48,7 @@ func (a *app) imagePullCommand() *cobra.Command {
 	cmd.Long = cmd.Short + ", and print its digest.\nAn interrupted pull continues where it was. A stored name costs no request unless --force." +
 		"\nA name like macos:15+recovery is Apple's recovery image, which --installer macos:15 uses."
 	cmd.Flags().BoolVarP(&o.Force, "force", "f", false, "ask again for a stored name, and fetch whatever is new, missing or damaged")
+	cmd.Flags().BoolVar(&o.NoRAM, "no-ram", false, "leave a warm image's RAM in the registry")
 	cmd.Flags().StringVar(&o.SHA256, "sha256", "", "the `HEX` digest that the URL's file, or the image or its manifest, must have")
 	addConnectionsFlag(cmd.Flags(), &o.Connections)
 	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
@@ -90,16 +91,6 @@ func (a *app) imageListCommand() *cobra.Command {
 		})
 	})
 	return cmd
-}
-
-func (a *app) imageInspectCommand() *cobra.Command {
-	return a.forImage("inspect REF", "Print an image as JSON", 1, func(ctx context.Context, e *engine.Engine, args []string) error {
-		img, err := e.InspectImage(args[0])
-		if err != nil {
-			return err
-		}
-		return printJSON(a, img.View())
-	})
 }
 
 func (a *app) imageTagCommand() *cobra.Command {

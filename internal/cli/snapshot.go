@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/image"
@@ -65,10 +66,20 @@ func (a *app) compactCommand() *cobra.Command {
 }
 
 func (a *app) commitCommand() *cobra.Command {
-	return a.forOneVM("commit VM REF", "Store a VM's system disk as an image", func(ctx context.Context, e *engine.Engine, args []string) error {
-		committed, err := e.Commit(ctx, args[0], args[1])
+	var o disk.CommitOptions
+	cmd := a.forOneVM("commit VM REF", "Store a VM's system disk as an image", func(ctx context.Context, e *engine.Engine, args []string) error {
+		committed, err := e.Commit(ctx, args[0], args[1], o)
 		return a.done(committed.Digest().String(), err)
 	})
+	cmd.Long = cmd.Short + ", and print its digest.\nThe VM's hardware, user, labels, default variables and working folder become the image's defaults."
+	addImageContentFlags(cmd.Flags(), &o)
+	cmd.Flags().BoolVar(&o.Warm, "warm", false, "store a suspended VM's RAM too, which anyone who can pull the image can read")
+	return cmd
+}
+
+func addImageContentFlags(flags *pflag.FlagSet, o *disk.CommitOptions) {
+	flags.BoolVar(&o.WithPassword, "with-password", false, "store the login's password, which anyone who can pull the image can read")
+	flags.BoolVar(&o.KeepIdentity, "keep-identity", false, "give VMs from the image this serial number, UUID and MAC, so that Setup Assistant stays closed (untested on macOS)")
 }
 
 func (a *app) exportCommand() *cobra.Command {

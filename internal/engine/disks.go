@@ -41,13 +41,8 @@ func (e *Engine) Compact(ctx context.Context, name string) error {
 }
 
 // Commit stores a VM's system disk as the image ref.
-func (e *Engine) Commit(ctx context.Context, name, ref string) (image.Image, error) {
-	return disk.Commit(ctx, e.store, name, ref)
-}
-
-// CommitNew is Commit that fails with image.ErrNameTaken rather than take the name from another image.
-func (e *Engine) CommitNew(ctx context.Context, name, ref string) (image.Image, error) {
-	return disk.CommitNew(ctx, e.store, name, ref)
+func (e *Engine) Commit(ctx context.Context, name, ref string, o disk.CommitOptions) (image.Image, error) {
+	return disk.Commit(ctx, e.store, name, ref, o)
 }
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.

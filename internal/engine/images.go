@@ -32,6 +32,28 @@ func (e *Engine) ImagesChanged() (time.Time, error) {
 // InspectImage returns the image with this name, or with a digest that begins so.
 func (e *Engine) InspectImage(ref string) (image.Image, error) { return e.store.Images.Get(ref) }
 
+// ViewImage returns the printed form of a stored image.
+func (e *Engine) ViewImage(img image.Image) image.View { return e.store.Images.View(img) }
+
+// InspectRemoteImage describes an image in its registry, and downloads no layer.
+func (e *Engine) InspectRemoteImage(ctx context.Context, ref string, o image.RemoteOptions) (image.View, error) {
+	return image.InspectRemote(ctx, ref, o)
+}
+
+// ImageHistory returns the steps that made an image, oldest first.
+func (e *Engine) ImageHistory(ref string) ([]image.Step, error) {
+	img, err := e.store.Images.Get(ref)
+	if err != nil {
+		return nil, err
+	}
+	return e.store.Images.History(img), nil
+}
+
+// ListTags returns the tags of a repository in a registry.
+func (e *Engine) ListTags(ctx context.Context, repository string, o image.RemoteOptions) ([]string, error) {
+	return image.ListTags(ctx, repository, o)
+}
+
 // PullImage stores an image from a registry or a URL.
 func (e *Engine) PullImage(ctx context.Context, source string, o image.PullOptions) (image.Pulled, error) {
 	o.Progress = event.Reporter(ctx)

@@ -19,6 +19,7 @@ func (e *Engine) complete(request provision.Request, start spec.Start) (provisio
 		return request, start, err
 	}
 	request.ImageMayBeFile = e.hostFiles
+	request.Explicit = request.Settings
 	if request.Clone == nil {
 		request.Settings = request.Settings.Or(e.defaults.Settings)
 	}

@@ -91,8 +91,8 @@ func listItems(ctx context.Context, s *store.Store) ([]item, map[layer.Name]int,
 	var items []item
 	var named []layer.Name
 	for _, image := range images {
-		items = append(items, item{Use{Kind: KindImage, Name: image.Name}, image.Layers})
-		named = append(named, image.Layers...)
+		items = append(items, item{Use{Kind: KindImage, Name: image.Name}, image.Files()})
+		named = append(named, image.Files()...)
 	}
 	records, _ := s.Records() // the dry run of Collect reports a damaged record
 	for _, r := range records {

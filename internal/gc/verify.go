@@ -109,7 +109,9 @@ func (v *verifier) images(ctx context.Context) error {
 	}
 	for _, listed := range images {
 		v.Images++
-		for _, name := range listed.Layers {
+		// A pull for a cold boot leaves an image's RAM out, so only those of its files count that are there.
+		warmFiles := slices.DeleteFunc(listed.WarmFiles(), func(name layer.Name) bool { return !v.store.Layers.Has(name) })
+		for _, name := range slices.Concat(listed.Layers, warmFiles) {
 			if v.check(ctx, name, false) == nil {
 				continue
 			}

@@ -32,7 +32,7 @@ func (s *Store) cachePath(name string) string { return filepath.Join(s.dir.Cache
 // readCache returns the zero entry if there is no usable one.
 func (s *Store) readCache(name string) cacheEntry {
 	entry, err := state.ReadRecord[cacheEntry](s.cachePath(name), cacheVersion)
-	if err != nil || !isImageStack(layer.Stack{entry.Layer}) {
+	if err != nil || !entry.Layer.Valid() || !entry.Layer.IsImage() {
 		return cacheEntry{}
 	}
 	return entry

@@ -8,26 +8,11 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/state"
 )
 
 // ErrReplaced marks the refusal to act on a name that another image has taken.
 var ErrReplaced = errors.New("now names another image")
-
-// PutNew is Put that fails with ErrNameTaken rather than take the name from another image.
-func (s *Store) PutNew(ctx context.Context, ref string, layers layer.Stack) (Image, error) {
-	name, err := newName(ref)
-	if err != nil {
-		return Image{}, err
-	}
-	img, err := s.describe(layers)
-	if err != nil {
-		return Image{}, err
-	}
-	img.Name = name.String()
-	return img, s.writeIfFree(ctx, img)
-}
 
 // RemoveIfSame is Remove that fails with ErrReplaced unless the name's image has this id. It looks while it holds the name's lock.
 func (s *Store) RemoveIfSame(ctx context.Context, ref string, id digest.Digest) error {

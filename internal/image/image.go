@@ -3,6 +3,8 @@
 package image
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -12,7 +14,7 @@ import (
 	"cocoon-macos/internal/registry"
 )
 
-// Image is a read-only disk.
+// Image is a read-only disk, and perhaps a config that describes it.
 type Image struct {
 	Name        string
 	Layers      layer.Stack
@@ -21,10 +23,17 @@ type Image struct {
 	Created     time.Time
 	Source      digest.Digest // of the manifest, file or chunklist that it was pulled as, if it was
 	ISO         bool          // only from ImportUnnamed: it is to be attached as a CD
+	Config *Config // nil if it has none
+
+	configJSON string // exactly as it was written, since the image's digest is that of these bytes
+	configDigest digest.Digest
 }
 
-// Digest identifies the image's content.
-func (i Image) Digest() digest.Digest { return i.Layers.Top().Digest() }
+// Digest identifies the image: its config, which names its disk and its RAM, or without one its disk.
+func (i Image) Digest() digest.Digest { return cmp.Or(i.configDigest, i.Layers.Top().Digest()) }
+
+// Files lists every file in the layer store that the image keeps.
+func (i Image) Files() []layer.Name { return slices.Concat(i.Layers, i.WarmFiles()) }
 
 // View is an image as the CLI and the HTTP API print it.
 type View struct {
@@ -35,14 +44,23 @@ type View struct {
 	CreatedAt   time.Time       `json:"created_at"`
 	VirtualSize int64           `json:"virtual_size"`
 	Layers      []digest.Digest `json:"layers"`
-	Source      digest.Digest   `json:"source_digest,omitempty"`
+	Source      digest.Digest   `json:"source_digest,omitempty"` // the registry's digest, after a pull or a push
+	Config *Config `json:"config,omitempty"` // without its password
+	HasPassword bool `json:"has_password,omitempty"`
+	RAMStored bool `json:"ram_stored,omitempty"`
 }
 
 // viewType is what cocoonstack/cocoon-macos calls every disk image.
 const viewType = "cloudimg"
 
-// View returns the printed form.
-func (i Image) View() View {
+// View returns the printed form of a stored image.
+func (s *Store) View(img Image) View {
+	view := img.view()
+	view.RAMStored = img.Warm() != nil && s.hasRAM(img)
+	return view
+}
+
+func (i Image) view() View {
 	view := View{
 		ID: i.Digest(), Name: i.Name, Type: viewType, Size: i.Size, CreatedAt: i.Created,
 		VirtualSize: i.VirtualSize, Source: i.Source,
@@ -50,12 +68,19 @@ func (i Image) View() View {
 	for _, name := range i.Layers {
 		view.Layers = append(view.Layers, name.Digest())
 	}
+	if i.Config != nil {
+		view.Config = new(*i.Config)
+		view.Config.Password = ""
+		view.HasPassword = i.Config.Password != ""
+	}
 	return view
 }
 
 // PullOptions adjusts a pull. The zero value is the usual one.
 type PullOptions struct {
 	Force       bool   // ask again for a stored name, and replace damaged layers
+	Refresh bool // ask again for a stored name, and trust the stored layers
+	NoRAM bool // leave a warm image's RAM in the registry
 	PlainHTTP   bool   // speak to the registry without TLS
 	Connections int    // 0 for the default
 	SHA256      string // what the file at a URL, or an image's manifest or top layer, must hash to
@@ -93,6 +118,7 @@ type PushOptions struct {
 // ResolveOptions says where Resolve may look.
 type ResolveOptions struct {
 	AllowFiles bool // only for a caller who may read this host's files
+	Policy PullPolicy
 	Pull       PullOptions
 }
 

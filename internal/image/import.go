@@ -110,19 +110,7 @@ func (s *Store) checkImportName(ref string, opts ImportOptions) error {
 
 // putImported names a layer that the caller keeps.
 func (s *Store) putImported(ctx context.Context, ref string, imported layer.Name, opts ImportOptions) (Image, error) {
-	name, err := newName(ref)
-	if err != nil {
-		return Image{}, err
-	}
-	img, err := s.describe(layer.Stack{imported})
-	if err != nil {
-		return Image{}, err
-	}
-	img.Name = name.String()
-	if opts.NoClobber {
-		return img, s.writeIfFree(ctx, img)
-	}
-	return img, s.write(ctx, img)
+	return s.Put(ctx, ref, layer.Stack{imported}, PutOptions{NoClobber: opts.NoClobber})
 }
 
 // ImportUnnamed returns the disk or ISO in the file at path as one image layer without a name,

@@ -75,9 +75,14 @@ func (p *puller) run(ctx context.Context, w *layer.Work, source string) (Image, 
 	if errors.Is(err, state.ErrNewer) {
 		return Image{}, err
 	}
-	if err == nil && !p.opts.Force && p.accepts(stored) {
-		if img, err := p.getAndKeep(w, p.name); err == nil && p.accepts(img) {
+	if err == nil && !p.opts.Force && !p.opts.Refresh && p.accepts(stored) {
+		img, err := p.getAndKeep(w, p.name)
+		switch {
+		case err != nil || !p.accepts(img):
+		case p.opts.NoRAM:
 			return img, nil
+		default:
+			return img, p.completeRAM(ctx, w, img)
 		}
 	}
 	p.asked = true
@@ -108,31 +113,58 @@ func (p *puller) fromRegistry(ctx context.Context, w *layer.Work) (Image, error)
 	if ref.Host == "" {
 		return Image{}, errNoRegistry(ref)
 	}
-	repo, err := registry.Open(ctx, ref, registry.Options{PlainHTTP: p.opts.PlainHTTP, Credentials: p.opts.Credentials})
+	var img Image
+	err = p.withManifest(ctx, ref, func(repo *registry.Repository, manifest registry.Manifest) (err error) {
+		img, err = p.fetchImage(ctx, w, repo, manifest)
+		return err
+	})
 	if err != nil {
 		return Image{}, err
+	}
+	return img, p.write(ctx, img)
+}
+
+func (p *puller) withManifest(ctx context.Context, ref registry.Reference, use func(*registry.Repository, registry.Manifest) error) error {
+	repo, err := registry.Open(ctx, ref, registry.Options{PlainHTTP: p.opts.PlainHTTP, Credentials: p.opts.Credentials})
+	if err != nil {
+		return err
 	}
 	defer repo.Close()
 	manifest, err := repo.Resolve(ctx)
 	if err != nil {
+		return err
+	}
+	return use(repo, manifest)
+}
+
+// fetchImage downloads what the store lacks of an image, and has w keep all of it.
+func (p *puller) fetchImage(ctx context.Context, w *layer.Work, repo *registry.Repository, manifest registry.Manifest) (Image, error) {
+	img, err := remoteImage(ctx, repo, manifest)
+	if err != nil {
 		return Image{}, err
 	}
-	var stack layer.Stack
-	for _, l := range manifest.Layers {
-		stack = stack.With(layer.ImageName(l.Digest))
+	if !p.accepts(img) {
+		return Image{}, fmt.Errorf("it should have the digest %s, but its manifest has %s and its disk %s", p.want, manifest.Digest, img.Layers.Top().Digest())
 	}
-	if !p.accepts(Image{Layers: stack, Source: manifest.Digest}) {
-		return Image{}, fmt.Errorf("it should have the digest %s, but its manifest has %s and its disk %s", p.want, manifest.Digest, stack.Top().Digest())
-	}
-	if err := w.Keep(stack...); err != nil {
+	if err := w.Keep(img.Files()...); err != nil {
 		return Image{}, err
 	}
 	for i, l := range manifest.Layers {
-		if err := p.fetchLayer(ctx, repo, l, stack[:i].Top()); err != nil {
+		if err := p.fetchLayer(ctx, repo, l, img.Layers[:i].Top()); err != nil {
 			return Image{}, err
 		}
 	}
-	return p.put(ctx, p.name, stack, manifest.Digest)
+	if !p.opts.NoRAM {
+		if err := p.fetchRAM(ctx, repo, manifest, img); err != nil {
+			return Image{}, err
+		}
+	}
+	measured, err := p.describe(img.Layers) // the config's word for the disk's size is not taken
+	img.Name = p.name
+	img.Size = measured.Size
+	img.VirtualSize = measured.VirtualSize
+	img.Created = measured.Created
+	return img, err
 }
 
 // fetchLayer downloads a layer unless the store has it, and checks that parent is its backing file.
@@ -152,13 +184,20 @@ func (p *puller) fetchLayer(ctx context.Context, repo *registry.Repository, l re
 	if err := checkComplete(result.Path, result.Size); err != nil {
 		return err
 	}
-	// The layer gets a Work of its own, which lets it outlive a pull that is interrupted later.
+	return p.outlivingPull(ctx, func(w *layer.Work) error {
+		_, err := w.AddImageLayer(result.Path, l.Digest, parent)
+		return err
+	})
+}
+
+// outlivingPull calls add with a Work of its own, which lets its file outlive a pull that is interrupted later.
+func (p *puller) outlivingPull(ctx context.Context, add func(*layer.Work) error) error {
 	w, err := p.layers.Begin()
 	if err != nil {
 		return err
 	}
 	defer w.End(ctx)
-	if _, err := w.AddImageLayer(result.Path, l.Digest, parent); err != nil {
+	if err := add(w); err != nil {
 		return err
 	}
 	w.Done()

@@ -40,29 +40,74 @@ func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (Pushed,
 	if err := s.layers.CheckFrozen(img.Layers...); err != nil {
 		return Pushed{}, err
 	}
-	files := s.files(img.Layers, target)
+	names, err := s.namesToPush(w, img)
+	if err != nil {
+		return Pushed{}, err
+	}
+	files := s.files(names, target)
 	before := slices.Clone(files)
 	defer func() {
 		for i, file := range files {
 			if !slices.Equal(file.Parts, before[i].Parts) {
-				s.writeCache(partsEntryPrefix+file.Digest.Encoded(), cacheEntry{Layer: img.Layers[i], Parts: file.Parts})
+				s.writeCache(partsEntryPrefix+file.Digest.Encoded(), cacheEntry{Layer: names[i], Parts: file.Parts})
 			}
 		}
 	}()
-	return opts.withRepository(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
-		return repo.Push(ctx, files, registry.PushOptions{Connections: opts.Connections, Progress: opts.Progress})
+	content := registry.Content{Layers: files[:len(img.Layers)], Warm: files[len(img.Layers):]}
+	if img.Config != nil {
+		content.Config = []byte(img.configJSON)
+	}
+	pushed, err := opts.withRepository(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
+		return repo.Push(ctx, content, registry.PushOptions{Connections: opts.Connections, Progress: opts.Progress})
 	})
+	if err == nil {
+		s.recordPush(ctx, img, pushed.Manifest)
+	}
+	return pushed, err
+}
+
+// namesToPush lists an image's layers and then the files of its RAM, which it has w keep.
+func (s *Store) namesToPush(w *layer.Work, img Image) ([]layer.Name, error) {
+	if err := w.Keep(img.WarmFiles()...); err != nil {
+		return nil, err
+	}
+	if !s.hasRAM(img) {
+		return nil, fault.Conflict.Errorf("the image %q is stored without its RAM; fetch that with %s, by the name that it was pulled as", img.Name, vocab.PullImage)
+	}
+	names := slices.Clone(img.Layers)
+	for _, file := range img.Warm().files() {
+		names = append(names, file.name)
+	}
+	return names, nil
+}
+
+// recordPush notes the registry's digest of an image, unless its name has moved meanwhile.
+func (s *Store) recordPush(ctx context.Context, img Image, manifest digest.Digest) {
+	if img.Source == manifest {
+		return
+	}
+	err := s.change(ctx, keyOf(img.Name), func(path string) error {
+		now, err := keyOf(img.Name).read(s.dir)
+		if err != nil || now.Digest() != img.Digest() {
+			return nil
+		}
+		now.Source = manifest
+		return s.writeRecord(path, now)
+	})
+	if err != nil {
+		event.Warnf(ctx, "the image was pushed, but the registry's digest could not be recorded: %v", err)
+	}
 }
 
 // files describes layers for a push. Images that share a layer show where else the registry may have it.
-func (s *Store) files(layers layer.Stack, target registry.Reference) []registry.File {
+func (s *Store) files(layers []layer.Name, target registry.Reference) []registry.File {
 	images, _, _ := readAll(s.dir) // an unreadable record only means one place fewer to mount from
 	var files []registry.File
 	for _, name := range layers {
 		file := registry.File{Path: s.layers.Path(name), Digest: name.Digest(), Parts: s.readCache(partsEntryPrefix + name.Digest().Encoded()).Parts}
 		for _, other := range images {
 			ref, _ := registry.ParseReference(other.Name)
-			if ref.Host == target.Host && ref.Repository != target.Repository && slices.Contains(other.Layers, name) &&
+			if ref.Host == target.Host && ref.Repository != target.Repository && slices.Contains(other.Files(), name) &&
 				!slices.Contains(file.From, ref.Repository) && len(file.From) < maxMountSources {
 				file.From = append(file.From, ref.Repository)
 			}
@@ -88,29 +133,18 @@ func (s *Store) Export(ctx context.Context, w *layer.Work, frozen layer.Stack, r
 		if err := repo.CheckPush(ctx); err != nil {
 			return "", err
 		}
-		flat, err := s.flatten(ctx, w, frozen)
+		event.Noticef(ctx, "flattening the disk")
+		name, _, err := w.AddFlattened(ctx, frozen)
 		if err != nil {
 			return "", err
 		}
+		flat := layer.Stack{name}
 		manifest, err := repo.PushFlat(ctx, s.files(flat, target)[0], opts.Progress)
 		if err == nil && localName != "" {
-			_, err = s.Put(ctx, localName, flat)
+			_, err = s.Put(ctx, localName, flat, PutOptions{})
 		}
 		return manifest, err
 	})
-}
-
-func (s *Store) flatten(ctx context.Context, w *layer.Work, stack layer.Stack) (layer.Stack, error) {
-	path, err := scratchFile(w)
-	if err != nil {
-		return nil, err
-	}
-	event.Noticef(ctx, "flattening the disk")
-	if err := s.layers.Flatten(ctx, stack, path); err != nil {
-		return nil, err
-	}
-	name, err := w.HashAndAddImageLayer(ctx, path, "")
-	return layer.Stack{name}, err
 }
 
 func (o PushOptions) check(ref string) (registry.Reference, error) {

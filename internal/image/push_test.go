@@ -32,7 +32,7 @@ func (h host) change(base Image, seed byte, name string) Image {
 	must(h.t, err)
 	stack, err := w.Commit(h.t.Context(), base.Layers.With(top), base.VirtualSize)
 	must(h.t, err)
-	img, err := h.Put(context.Background(), name, stack)
+	img, err := h.Put(context.Background(), name, stack, PutOptions{})
 	must(h.t, err)
 	return img
 }
@@ -195,7 +195,7 @@ func TestLayerMustLieOnTheOneBeneathIt(t *testing.T) {
 	author := newHost(t)
 	changed := author.change(author.add(remote.Qcow2(t, 1, 2*size.MiB), "base"), 2, "changed")
 	other := author.add(remote.Qcow2(t, 3, 2*size.MiB), "other")
-	_, err := author.Put(t.Context(), s.Ref("1"), layer.Stack{other.Layers.Top(), changed.Layers.Top()})
+	_, err := author.Put(t.Context(), s.Ref("1"), layer.Stack{other.Layers.Top(), changed.Layers.Top()}, PutOptions{})
 	must(t, err)
 	author.push(s, s.Ref("1"))
 	for _, h := range []host{newHost(t), author} { // the author has both layers already

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,6 +32,21 @@ type record struct {
 	VirtualSize int64         `json:"virtual_size"`
 	Created     time.Time     `json:"created"`
 	Source      digest.Digest `json:"source,omitempty"`
+	// Config is a string, so that its bytes stay as they are. ID is their digest, which shows damage to them.
+	Config string `json:"config,omitempty"`
+	ID digest.Digest `json:"id,omitempty"`
+}
+
+func (r record) image() (Image, bool) {
+	img := Image{Name: r.Name, Layers: r.Layers, Size: r.Size, VirtualSize: r.VirtualSize, Created: r.Created, Source: r.Source}
+	if !isImageStack(r.Layers) {
+		return Image{}, false
+	}
+	if r.Config == "" && r.ID == "" {
+		return img, true
+	}
+	img, err := img.withConfig([]byte(r.Config))
+	return img, err == nil && img.Digest() == r.ID
 }
 
 // key is the name of a record's file without its suffix. It spells out the image's
@@ -71,11 +87,10 @@ func (k key) read(dir state.Dir) (Image, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return Image{}, err
 	}
-	var img Image
-	if keyOf(r.Name) == k && isImageStack(r.Layers) {
-		img = Image{Name: r.Name, Layers: r.Layers, Size: r.Size, VirtualSize: r.VirtualSize, Created: r.Created, Source: r.Source}
-	} else if err == nil {
-		err = fmt.Errorf("the record %s is damaged: its name or layers are wrong", k.path(dir))
+	img, sound := r.image()
+	if !sound || keyOf(r.Name) != k {
+		img = Image{}
+		err = cmp.Or(err, fmt.Errorf("the record %s is damaged: its name, layers or config are wrong", k.path(dir)))
 	}
 	if err != nil && !errors.Is(err, state.ErrNewer) {
 		return Image{}, vocab.Errorf("%w; remove it with %s", err, vocab.RemoveImage.On(k.removalName()))
@@ -84,7 +99,7 @@ func (k key) read(dir state.Dir) (Image, error) {
 }
 
 func isImageStack(stack layer.Stack) bool {
-	return len(stack) > 0 && !slices.ContainsFunc(stack, func(name layer.Name) bool { return !name.Valid() || !name.IsImage() })
+	return len(stack) > 0 && !slices.ContainsFunc(stack, func(name layer.Name) bool { return !name.Valid() || !name.IsImage() || !name.IsDisk() })
 }
 
 // readAll returns every image that can be shown, and what is wrong with each record that cannot be used.
@@ -103,7 +118,7 @@ func readAll(dir state.Dir) (images []Image, problems []error, err error) {
 	return images, problems, err
 }
 
-// Roots returns every layer that an image needs. It fails if any record is unreadable or newer.
+// Roots returns every file that an image keeps. It fails if any record is unreadable or newer.
 func Roots(dir state.Dir) ([]layer.Name, error) {
 	images, problems, err := readAll(dir)
 	if err := errors.Join(append(problems, err)...); err != nil {
@@ -111,7 +126,7 @@ func Roots(dir state.Dir) ([]layer.Name, error) {
 	}
 	var roots []layer.Name
 	for _, img := range images {
-		roots = append(roots, img.Layers...)
+		roots = append(roots, img.Files()...)
 	}
 	return roots, nil
 }

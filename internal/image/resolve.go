@@ -13,11 +13,32 @@ import (
 	"cocoon-macos/internal/vocab"
 )
 
+// PullPolicy says when Resolve asks a registry. The zero value is PullMissing.
+type PullPolicy string
+
+// The policies.
+const (
+	PullMissing PullPolicy = "missing"
+	PullAlways  PullPolicy = "always" // follows a tag that has moved
+	PullNever   PullPolicy = "never"
+)
+
+// PullField is the option that gives the policy.
+const PullField vocab.Field = "pull"
+
+// Check refuses an unknown policy.
+func (p PullPolicy) Check() error {
+	if p != "" && p != PullMissing && p != PullAlways && p != PullNever {
+		return vocab.About(PullField, fault.Invalid.Errorf("%s must be always, missing or never, not %.40q", PullField, p))
+	}
+	return nil
+}
+
 // Resolve returns the image that a VM is to be made from, with its layers kept by w. It tries
 // source as a stored name, a digest, a URL, a file, and a reference with a registry host.
-// An image from a file has the file's absolute path as its Name.
+// An image from a file has the file's absolute path as its Name. It fetches no RAM; PullRAM does.
 func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts ResolveOptions) (Image, error) {
-	where, err := s.locate(source, opts.AllowFiles)
+	where, err := s.locateByPolicy(source, opts)
 	switch {
 	case err != nil:
 		return Image{}, err
@@ -26,12 +47,14 @@ func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts 
 	case where == inFile:
 		return s.resolveFile(ctx, w, source, opts)
 	}
+	opts.Pull.Refresh = opts.Policy == PullAlways
+	opts.Pull.NoRAM = true
 	return s.pull(ctx, w, source, opts.Pull)
 }
 
 // CheckSource fails if Resolve would have nowhere to look for source. It asks no server.
-func (s *Store) CheckSource(source string, allowFiles bool) error {
-	_, err := s.locate(source, allowFiles)
+func (s *Store) CheckSource(source string, opts ResolveOptions) error {
+	_, err := s.locateByPolicy(source, opts)
 	return err
 }
 
@@ -43,6 +66,20 @@ const (
 	inFile
 	onServer
 )
+
+func (s *Store) locateByPolicy(source string, opts ResolveOptions) (location, error) {
+	where, err := s.locate(source, opts.AllowFiles)
+	switch {
+	case where == inStore && opts.Policy == PullAlways:
+		return 0, vocab.About(PullField, fault.Invalid.Errorf("%s names no registry, so it cannot have %s", source, PullField.Is(string(PullAlways))))
+	case where == onServer && opts.Policy == PullNever:
+		if _, missing := s.Get(source); missing != nil {
+			return 0, vocab.Errorf("%w, and %s rules out a pull", missing, PullField.Is(string(PullNever)))
+		}
+		return inStore, nil
+	}
+	return where, err
+}
 
 func (s *Store) locate(source string, allowFiles bool) (location, error) {
 	ref, nameErr := registry.ParseReference(source)

@@ -48,7 +48,7 @@ func (s *Store) Views(ctx context.Context) ([]View, error) {
 	images, err := s.List(ctx)
 	views := make([]View, len(images))
 	for i, img := range images {
-		views[i] = img.View()
+		views[i] = s.View(img)
 	}
 	return views, err
 }
@@ -89,9 +89,14 @@ func (s *Store) findByDigest(text string) ([]Image, error) {
 		return nil, nil
 	}
 	images, _, err := readAll(s.dir)
+	hasID := func(img Image) bool { return strings.HasPrefix(img.Digest().Encoded(), prefix) }
+	byID := slices.ContainsFunc(images, hasID)
 	images = slices.DeleteFunc(images, func(img Image) bool {
-		if prefix != "" {
-			return !strings.HasPrefix(img.Digest().Encoded(), prefix)
+		switch {
+		case prefix != "" && byID:
+			return !hasID(img)
+		case prefix != "": // the first release knows every image by its top layer
+			return !strings.HasPrefix(img.Layers.Top().Digest().Encoded(), prefix)
 		}
 		named, _ := registry.ParseReference(img.Name)
 		return named.Host != pinned.Host || named.Repository != pinned.Repository || !img.is(pinned.Digest)
@@ -107,8 +112,10 @@ func (s *Store) findByDigest(text string) ([]Image, error) {
 	return images, err
 }
 
-// is reports whether d is the digest of the image, or of what it was pulled as.
-func (i Image) is(d digest.Digest) bool { return d == i.Digest() || d == i.Source }
+// is reports whether d is the digest of the image, of its disk, or of what it was pulled as.
+func (i Image) is(d digest.Digest) bool {
+	return d == i.Digest() || d == i.Layers.Top().Digest() || d == i.Source
+}
 
 // getAndKeep is Get for an image whose layers must exist until w ends.
 func (s *Store) getAndKeep(w *layer.Work, ref string) (Image, error) {
@@ -137,15 +144,7 @@ func (s *Store) getWhole(ref string, keep func(...layer.Name) error) (Image, err
 	}
 }
 
-// Put names a stack of image layers that the caller keeps, and frees the layers that the name had before.
-func (s *Store) Put(ctx context.Context, name string, layers layer.Stack) (Image, error) {
-	ref, err := newName(name)
-	if err != nil {
-		return Image{}, err
-	}
-	return s.put(ctx, ref.String(), layers, "")
-}
-
+// put is Put for an image without a config, which was pulled as source.
 func (s *Store) put(ctx context.Context, name string, layers layer.Stack, source digest.Digest) (Image, error) {
 	img, err := s.describe(layers)
 	if err != nil {
@@ -209,6 +208,7 @@ func (s *Store) writeRecord(path string, img Image) error {
 	return state.WriteRecord(s.dir, path, record{
 		Version: recordVersion, Name: img.Name, Layers: img.Layers, Size: img.Size,
 		VirtualSize: img.VirtualSize, Created: img.Created, Source: img.Source,
+		Config: img.configJSON, ID: img.configDigest,
 	})
 }
 
@@ -227,7 +227,7 @@ func (s *Store) change(ctx context.Context, k key, apply func(path string) error
 		return err
 	}
 	lock.Unlock()
-	s.layers.Drop(ctx, old.Layers)
+	s.layers.Drop(ctx, old.Files())
 	return nil
 }
 
@@ -244,6 +244,9 @@ func (s *Store) Tag(ctx context.Context, source, target string) (Image, error) {
 	defer w.End(ctx)
 	img, err := s.getAndKeep(w, source)
 	if err != nil {
+		return Image{}, err
+	}
+	if err := w.Keep(img.WarmFiles()...); err != nil {
 		return Image{}, err
 	}
 	img.Name = ref.String()

@@ -163,7 +163,7 @@ func TestNewerRecordIsListedButLeftAlone(t *testing.T) {
 	must(t, os.WriteFile(keyOf(img.Name).path(h.dir), fmt.Appendf(nil, `{"version":2,"name":"a:latest","layers":[%q]}`, img.Layers.Top()), 0o600))
 	_, byName := h.Get("a")
 	_, byDigest := h.Get(img.Digest().String())
-	_, replaced := h.Put(t.Context(), "a", img.Layers)
+	_, replaced := h.Put(t.Context(), "a", img.Layers, PutOptions{})
 	_, roots := Roots(h.dir)
 	for i, err := range []error{byName, byDigest, replaced, roots, h.Remove(t.Context(), "a")} {
 		if !errors.Is(err, state.ErrNewer) {

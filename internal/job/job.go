@@ -50,7 +50,7 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	}
 	bounded, cancel := job.Command.WithTimeout(ctx)
 	defer cancel()
-	code, err = vm.Client.Exec(bounded, job.Command.Command)
+	code, err = vm.Client.Exec(bounded, spec.WithCommandDefaults(job.Command.Command, vm.Started.DefaultEnv, vm.Started.DefaultWorkdir))
 
 	failures := job.Files.copyOut(ctx, s, vm.Started.Name)
 	if failure := flushMounts(ctx, s, vm, err); failure != nil {

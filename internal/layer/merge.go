@@ -66,6 +66,24 @@ func (s *Store) Flatten(ctx context.Context, stack Stack, absolutePath string) e
 	return s.qemuImg(ctx, "convert", "-c", "-W", "-f", "qcow2", "-O", "qcow2", string(stack.Top()), absolutePath)
 }
 
+// AddFlattened stores what a frozen stack holds as one image layer, and returns its length too.
+func (w *Work) AddFlattened(ctx context.Context, stack Stack) (Name, int64, error) {
+	file, err := w.createScratch()
+	if err != nil {
+		return "", 0, err
+	}
+	defer file.Close()
+	if err := w.store.Flatten(ctx, stack, file.Name()); err != nil {
+		return "", 0, err
+	}
+	info, err := os.Stat(file.Name())
+	if err != nil {
+		return "", 0, err
+	}
+	name, err := w.HashAndAddImageLayer(ctx, file.Name(), "")
+	return name, info.Size(), err
+}
+
 // MergeDown merges adjacent layers into the lowest one. The disk as seen through the highest one
 // never changes, so a kill does no harm. The layers below the highest no longer show the
 // earlier states of the disk.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"cocoon-macos/internal/event"
@@ -43,7 +42,7 @@ func (s *Store) verify(ctx context.Context, name Name, report progress.Func) err
 			return errWrongDigest
 		}
 		return err
-	case filepath.Ext(string(name)) != string(Disk):
+	case !name.IsDisk():
 		return s.checkSaved(ctx, name, true)
 	}
 	if _, err := s.checkLength(name, length); err != nil {

@@ -67,7 +67,13 @@ func (w *Work) AddImageLayer(path string, d digest.Digest, parent Name) (Name, e
 	if _, err := Check(path, parent); err != nil {
 		return "", err
 	}
-	name := ImageName(d)
+	return w.add(path, ImageName(d))
+}
+
+// AddBlob is AddImageLayer for an image's file that is no disk.
+func (w *Work) AddBlob(path string, d digest.Digest) (Name, error) { return w.add(path, BlobName(d)) }
+
+func (w *Work) add(path string, name Name) (Name, error) {
 	if err := w.Keep(name); err != nil {
 		return "", err
 	}

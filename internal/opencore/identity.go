@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"math/big"
 	"net"
+	"regexp"
 	"strings"
+	"sync"
 
 	"cocoon-macos/internal/fault"
 )
@@ -94,6 +96,25 @@ func NewIdentity(name string) (Identity, error) {
 		UUID:   fmt.Sprintf("%X-%X-%X-%X-%X", uuid[:4], uuid[4:6], uuid[6:8], uuid[8:10], uuid[10:]),
 		ROM:    hex.EncodeToString(mac[:]),
 	}, nil
+}
+
+var identityPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[0-9A-Z]{12} [0-9A-Z]{17} [0-9A-F]{8}(-[0-9A-F]{4}){3}-[0-9A-F]{12}$`)
+})
+
+// Check refuses an identity from elsewhere that does not have the form of NewIdentity's.
+func (id Identity) Check() error {
+	if model, err := ParseModel(id.Model); err != nil || model != id.Model {
+		return fault.Invalid.Errorf("its identity has the unknown model %.40q", id.Model)
+	}
+	if !identityPattern().MatchString(id.Serial + " " + id.MLB + " " + id.UUID) {
+		return fault.Invalid.Errorf("its identity has a malformed serial number or UUID")
+	}
+	const multicast = 1
+	if mac := id.MAC(); mac == nil || mac[0]&multicast != 0 {
+		return fault.Invalid.Errorf("its identity has %.40q for a MAC", id.ROM)
+	}
+	return nil
 }
 
 // MAC returns the address of the VM's network card, or nil if ROM is damaged.

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -90,7 +91,7 @@ func (s Spec) machine() []string {
 	allCores := s.CPUs / 2
 	cores := allCores & -allCores // the largest power of two that divides it
 	return []string{
-		"-machine", fmt.Sprintf("q35,memory-backend=%s,pflash0=%s,pflash1=%s", ramID, s.Firmware.top(), s.NVRAM.top()),
+		"-machine", fmt.Sprintf("%s,memory-backend=%s,pflash0=%s,pflash1=%s", cmp.Or(s.Machine, newestMachine), ramID, s.Firmware.top(), s.NVRAM.top()),
 		"-accel", string(s.Accel),
 		"-cpu", cpu,
 		"-smp", fmt.Sprintf("%d,sockets=%d,cores=%d,threads=2", s.CPUs, allCores/cores, cores),

@@ -20,6 +20,9 @@ const MaxManifest = 4 * size.MiB
 
 const (
 	layeredArtifact = "application/vnd.cocoon.macos.image.v1"
+	// warmArtifact begins like layeredArtifact, so that the first release asks for an upgrade.
+	warmArtifact = layeredArtifact + ".warm"
+	warmPartType = "application/vnd.cocoon.macos.warm.part.v1"
 	flatArtifact    = "application/vnd.cocoonstack.os-image.v1+json"
 	partType        = "application/vnd.cocoon.macos.layer.part.v1"
 	flatType        = "application/octet-stream"
@@ -41,7 +44,7 @@ type Blob struct {
 	Size   int64
 }
 
-// Layer is one qcow2 file, stored as the blobs that make it up.
+// Layer is one file of an image, stored as the blobs that make it up.
 type Layer struct {
 	Digest digest.Digest
 	Parts  []Blob
@@ -131,7 +134,7 @@ func (d document) layers() ([]Layer, error) {
 		return nil, fault.Invalid.Errorf("its manifest has no layers")
 	}
 	if slices.ContainsFunc(d.Layers, func(blob v1.Descriptor) bool { return blob.MediaType == partType }) {
-		return joinParts(d.Layers)
+		return joinParts(slices.DeleteFunc(slices.Clone(d.Layers), isWarmPart), partType)
 	}
 	disk, err := d.systemDisk()
 	if err != nil {
@@ -141,15 +144,25 @@ func (d document) layers() ([]Layer, error) {
 	return []Layer{{Digest: blob.Digest, Parts: []Blob{blob}, Title: titleOf(disk)}}, err
 }
 
+func isWarmPart(blob v1.Descriptor) bool { return blob.MediaType == warmPartType }
+
+// warmFiles returns the files of the image's RAM, if it has any.
+func (d document) warmFiles() ([]Layer, error) {
+	parts := slices.DeleteFunc(slices.Clone(d.Layers), func(blob v1.Descriptor) bool { return !isWarmPart(blob) })
+	return joinParts(parts, warmPartType)
+}
+
 // newerType returns a media type of the manifest that is ours but for its version, or "".
 func (d document) newerType() string {
-	kinds := []string{d.ArtifactType}
+	kinds := []string{d.ArtifactType, d.Config.MediaType}
 	for _, blob := range d.Layers {
 		kinds = append(kinds, blob.MediaType)
 	}
+	ours := []string{layeredArtifact, warmArtifact, partType, warmPartType, configType}
 	for _, kind := range kinds {
-		for _, known := range []string{layeredArtifact, partType} {
-			if kind != known && strings.HasPrefix(kind, strings.TrimSuffix(known, "1")) {
+		for _, known := range ours {
+			stem, _, _ := strings.Cut(known, ".v1")
+			if !slices.Contains(ours, kind) && strings.HasPrefix(kind, stem+".v") {
 				return kind
 			}
 		}
@@ -168,11 +181,11 @@ func blobOf(desc v1.Descriptor) (Blob, error) {
 	return Blob{desc.Digest, desc.Size}, checkDigest(desc.Digest)
 }
 
-func joinParts(parts []v1.Descriptor) ([]Layer, error) {
+func joinParts(parts []v1.Descriptor, mediaType string) ([]Layer, error) {
 	var layers []Layer
 	var offset int64
 	for _, part := range parts {
-		if part.MediaType != partType {
+		if part.MediaType != mediaType {
 			return nil, errLayerType(part)
 		}
 		whole := digest.Digest(part.Annotations[layerAnnotation])

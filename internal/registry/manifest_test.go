@@ -135,7 +135,7 @@ func FuzzManifest(f *testing.F) {
 		same := Blob{digest.FromString("parts may repeat"), 7}
 		layers = append(layers, Layer{Digest: digest.FromString(fmt.Sprint(i)), Parts: []Blob{same, same}})
 	}
-	data, _ := encodeLayered(layers)
+	data, _ := encodeLayered(configDescriptor(nil), layers, nil)
 	doc, _ := parseDocument(data)
 	if got, err := doc.layers(); !reflect.DeepEqual(got, layers) {
 		f.Errorf("read back %v, %v; want %v", got, err, layers)

@@ -28,6 +28,8 @@ const maxIndexDepth = 4
 type Manifest struct {
 	Digest digest.Digest // of the manifest or index that the reference names
 	Layers []Layer       // bottom first
+	Config Blob // zero if it has none of ours
+	Warm []Layer // the files of its RAM
 }
 
 // Resolve reads the reference's manifest, through any index.
@@ -49,7 +51,7 @@ func (r *Repository) Resolve(ctx context.Context) (Manifest, error) {
 			return Manifest{}, err
 		}
 		if !doc.isIndex() {
-			manifest.Layers, err = doc.layers()
+			err = manifest.read(doc)
 			if disks := doc.countDisks(); err == nil && disks > 1 {
 				taken := manifest.Layers[0]
 				event.Noticef(ctx, "%s holds %d disks; taking %.100q as the system disk", r.ref, disks, cmp.Or(taken.Title, Short(taken.Digest)))
@@ -61,6 +63,17 @@ func (r *Repository) Resolve(ctx context.Context) (Manifest, error) {
 		}
 	}
 	return Manifest{}, fault.Invalid.Errorf("its indexes are nested more than %d deep", maxIndexDepth)
+}
+
+func (m *Manifest) read(doc document) (err error) {
+	if m.Layers, err = doc.layers(); err != nil {
+		return err
+	}
+	if m.Config, err = doc.config(); err != nil {
+		return err
+	}
+	m.Warm, err = doc.warmFiles()
+	return err
 }
 
 // fetchManifest returns the manifest with digest d, or with the reference's tag for "". oras-go's
@@ -97,13 +110,22 @@ func (r *Repository) forPull(ctx context.Context) context.Context {
 
 // Fetch downloads a layer, and refuses it from its first bytes if it is no qcow2.
 func (r *Repository) Fetch(ctx context.Context, dir state.Dir, l Layer, opts download.Options) (*download.Result, error) {
-	source := download.Source{Do: r.auth.Do, CheckHead: func(head []byte) error {
+	return r.fetch(ctx, dir, l, opts, func(head []byte) error {
 		if !bytes.HasPrefix(head, []byte(layer.Magic)) {
 			return fault.Invalid.Errorf("its layer %.100q is not a qcow2 disk; if it is a disk in another form, fetch it with oras pull and import it",
 				cmp.Or(l.Title, l.Digest.String()))
 		}
 		return nil
-	}}
+	})
+}
+
+// FetchBlob downloads a file of any content.
+func (r *Repository) FetchBlob(ctx context.Context, dir state.Dir, l Layer, opts download.Options) (*download.Result, error) {
+	return r.fetch(ctx, dir, l, opts, nil)
+}
+
+func (r *Repository) fetch(ctx context.Context, dir state.Dir, l Layer, opts download.Options, checkHead func([]byte) error) (*download.Result, error) {
+	source := download.Source{Do: r.auth.Do, CheckHead: checkHead}
 	for _, part := range l.Parts {
 		source.Parts = append(source.Parts, download.Part{
 			URL: r.url(r.ref.Repository + "/blobs/" + part.Digest.String()), Size: part.Size, Digest: part.Digest,

@@ -49,25 +49,45 @@ type PushOptions struct {
 	Progress    progress.Func
 }
 
-// Push stores a stack of layers, bottom first, and returns the manifest's digest.
+// Content is an image on this host.
+type Content struct {
+	Layers []File // bottom first
+	Warm []File // the files of its RAM
+	Config []byte // nil if it has none
+}
+
+// Push stores an image, and returns the manifest's digest.
 // The tag moves only when everything else is there.
-func (r *Repository) Push(ctx context.Context, files []File, opts PushOptions) (digest.Digest, error) {
+func (r *Repository) Push(ctx context.Context, image Content, opts PushOptions) (digest.Digest, error) {
 	connections, err := download.CheckConnections(opts.Connections)
 	if err != nil {
 		return "", err
 	}
 	throttle := newThrottle(connections, r.slowUpload)
-	layers := make([]Layer, len(files))
-	for i := range files {
-		if layers[i], err = r.pushLayer(ctx, &files[i], connections, throttle, opts.Progress); err != nil {
-			return "", err
+	pushAll := func(files []File) (layers []Layer, err error) {
+		for i := range files {
+			pushed, err := r.pushLayer(ctx, &files[i], connections, throttle, opts.Progress)
+			if err != nil {
+				return nil, err
+			}
+			layers = append(layers, pushed)
 		}
+		return layers, nil
 	}
-	manifest, err := encodeLayered(layers)
+	layers, err := pushAll(image.Layers)
 	if err != nil {
 		return "", err
 	}
-	return r.publish(ctx, manifest)
+	warm, err := pushAll(image.Warm)
+	if err != nil {
+		return "", err
+	}
+	config := configDescriptor(image.Config)
+	manifest, err := encodeLayered(config, layers, warm)
+	if err != nil {
+		return "", err
+	}
+	return r.publish(ctx, config, manifest)
 }
 
 // PushFlat stores one self-contained qcow2 as a single blob, and returns the manifest's digest.
@@ -88,25 +108,19 @@ func (r *Repository) PushFlat(ctx context.Context, file File, report progress.Fu
 	if err != nil {
 		return "", err
 	}
-	return r.publish(ctx, manifest)
+	return r.publish(ctx, configDescriptor(nil), manifest)
 }
 
 // CheckPush fails if the registry would not take an upload, before slow work is spent on one.
-func (r *Repository) CheckPush(ctx context.Context) error { return r.pushEmptyConfig(ctx) }
+func (r *Repository) CheckPush(ctx context.Context) error { return r.pushConfig(ctx, configDescriptor(nil)) }
 
-// pushEmptyConfig uploads the config blob that every manifest of ours names.
-func (r *Repository) pushEmptyConfig(ctx context.Context) error {
-	config := v1.DescriptorEmptyJSON
-	return r.retry(ctx, func() error { return markRetryable(r.remote.Blobs().Push(ctx, config, bytes.NewReader(config.Data))) })
-}
-
-func (r *Repository) publish(ctx context.Context, manifest []byte) (digest.Digest, error) {
-	hasConfig, err := r.has(ctx, Blob{Digest: v1.DescriptorEmptyJSON.Digest})
+func (r *Repository) publish(ctx context.Context, config v1.Descriptor, manifest []byte) (digest.Digest, error) {
+	hasConfig, err := r.has(ctx, Blob{Digest: config.Digest})
 	if err != nil {
 		return "", err
 	}
 	if !hasConfig {
-		if err := r.pushEmptyConfig(ctx); err != nil {
+		if err := r.pushConfig(ctx, config); err != nil {
 			return "", err
 		}
 	}

@@ -107,7 +107,7 @@ func TestAPushOnASlowLinkGoesOnePartAtATime(t *testing.T) {
 	}))
 	repo := open(t, s.Ref("1"), anonymous())
 	repo.slowUpload = 0
-	if _, err := repo.Push(ctx, []File{file}, PushOptions{}); err != nil {
+	if _, err := repo.Push(ctx, Content{Layers: []File{file}}, PushOptions{}); err != nil {
 		t.Fatal(err)
 	}
 	if arrived.Load() != 2*parts || overlaps.Load() > 0 {

@@ -81,7 +81,7 @@ func (d Dir) Machine(name string) Machine { return Machine(filepath.Join(d.Machi
 // MachineFile is a file in a VM's folder.
 type MachineFile string
 
-// The files of a VM. A clone copies Secrets, a warm one ResolvedNames too, and each gets its own of everything else.
+// The files of a VM. A clone copies Secrets and ImageHistory, a warm one ResolvedNames too, and each gets its own of everything else.
 const (
 	Record           MachineFile = "record.json"
 	Secrets          MachineFile = "secrets"
@@ -98,6 +98,7 @@ const (
 	SerialLog        MachineFile = "serial.log"
 	EventLog         MachineFile = "events.log"
 	NetworkLog       MachineFile = "net.log"
+	ImageHistory MachineFile = "history.json"
 	ResolvedNames    MachineFile = "resolved" // what the guest has looked up
 	CommandSocket    MachineFile = "qmp.sock"
 	EventSocket      MachineFile = "events.sock"

@@ -37,7 +37,7 @@ func (s *supervisor) lowerMTU(ctx context.Context) {
 	var change string
 	_, err := s.runVerb(ctx, "wait", "--timeout", mtuLoginTimeout.String(), s.plan.Name)
 	if err == nil {
-		flags := []string{"--sudo", "--timeout", mtuCommandTimeout.String(), s.plan.Name, "--"}
+		flags := []string{"--sudo", "--workdir", "/", "--timeout", mtuCommandTimeout.String(), s.plan.Name, "--"}
 		change, err = s.runVerb(ctx, "exec", append(flags, guest.LowerMTUCommand(net.MAC, net.MTU)...)...)
 	}
 	switch {

@@ -210,7 +210,7 @@ func (w *world) clone(source string) {
 
 func (w *world) commit(name string) {
 	ref := w.note("commit", name) + ":1"
-	_, err := vmdisk.Commit(w.Context(), w.store, name, ref)
+	_, err := vmdisk.Commit(w.Context(), w.store, name, ref, vmdisk.CommitOptions{})
 	w.check(err)
 	w.images[ref] = w.machines[name].now[1]
 }

@@ -7,6 +7,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
 )
 
@@ -42,6 +43,8 @@ func Exec(ctx context.Context, s *store.Store, name string, o ExecOptions) (code
 	if err := o.Check(); err != nil {
 		return 0, err
 	}
+	record, _ := s.ReadToShow(name) // WithGuest says what is wrong with the VM
+	o.Command = spec.WithCommandDefaults(o.Command, record.DefaultEnv, record.DefaultWorkdir)
 	ctx, cancel := o.WithTimeout(ctx)
 	defer cancel()
 	err = WithGuest(ctx, s, name, o.Login, func(client *guest.Client) (err error) {

@@ -2,39 +2,79 @@ package disk
 
 import (
 	"context"
+	"time"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/vm/power"
+	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
+	"cocoon-macos/internal/vocab"
 )
 
-// Commit stores a VM's system disk as the image ref: its image's layers, and one more with all that changed.
-func Commit(ctx context.Context, s *store.Store, name, ref string) (image.Image, error) {
-	return commit(ctx, s, name, ref, s.Images.Put)
+// WithPasswordField is the option that puts the login's password in an image.
+const WithPasswordField vocab.Field = "with_password"
+
+// CommitOptions say what an image holds beyond the system disk and the VM's settings.
+type CommitOptions struct {
+	WithPassword bool
+	KeepIdentity bool // VMs from the image get this one's serial number, UUID and MAC
+	Warm         bool // the suspended VM's RAM too
+	NoClobber    bool // fail with image.ErrNameTaken rather than take the name from another image
+	// Steps go in the history in place of the commit itself. The last is credited with the new layer.
+	Steps []image.Step
 }
 
-// CommitNew is Commit that fails with image.ErrNameTaken rather than take the name from another image.
-func CommitNew(ctx context.Context, s *store.Store, name, ref string) (image.Image, error) {
-	return commit(ctx, s, name, ref, s.Images.PutNew)
-}
-
-type putImage func(ctx context.Context, ref string, layers layer.Stack) (image.Image, error)
-
-func commit(ctx context.Context, s *store.Store, name, ref string, put putImage) (committed image.Image, err error) {
+// Commit stores a VM's system disk as the image ref: its image's layers, one more with all that changed, and a config.
+func Commit(ctx context.Context, s *store.Store, name, ref string, o CommitOptions) (committed image.Image, err error) {
 	if err := image.CheckName(ref); err != nil {
 		return image.Image{}, err
 	}
-	err = withSystemDisk(ctx, s, name, func(work *layer.Work, disk store.Disk) error {
-		stack, err := work.Commit(ctx, disk.Layers, disk.Size)
+	err = withFrozen(ctx, s, name, o.Warm, func(work *layer.Work, vm frozenVM) error {
+		config := describe(ctx, s, vm, o)
+		system := vm.frozen[store.SystemIndex]
+		stack, err := work.Commit(ctx, system.Layers, system.Size)
 		if err != nil {
 			return err
 		}
-		committed, err = put(ctx, ref, stack)
+		if last := &config.History[len(config.History)-1]; stack.Top() != system.Layers.Image().Top() {
+			*last = s.Images.StepFor(stack.Top(), *last)
+		}
+		if o.Warm {
+			if config.Warm, err = packRAM(ctx, s, work, vm); err != nil {
+				return err
+			}
+		}
+		committed, err = s.Images.Put(ctx, ref, stack, image.PutOptions{Config: &config, NoClobber: o.NoClobber})
 		return err
 	})
 	return committed, err
+}
+
+// describe returns the config of an image of the VM, and warns of what that gives away.
+func describe(ctx context.Context, s *store.Store, vm frozenVM, o CommitOptions) image.Config {
+	config := s.Spec(vm.Record, vm.secrets).ImageConfig()
+	config.Built = time.Now().UTC().Truncate(time.Second)
+	if len(o.Steps) == 0 {
+		o.Steps = []image.Step{{At: config.Built, By: "commit"}}
+	}
+	config.History = append(vm.history, o.Steps...)
+	switch {
+	case o.WithPassword:
+		config.Password = vm.secrets.Password
+		event.Warnf(ctx, "the image holds the password of %q in plain text, for anyone who can pull it", vm.secrets.User)
+	case vm.secrets.Password != spec.SSHPassword.Default:
+		event.Noticef(ctx, "the image holds no password, so its VMs need %s; %s would store it", spec.SSHPassword.Name, WithPasswordField)
+	}
+	if o.KeepIdentity {
+		config.Identity = &vm.Hardware.Identity
+		event.Warnf(ctx, "every VM from the image has the serial number %s, whoever pulls it; sign none of them in to Apple", vm.Hardware.Identity.Serial)
+	}
+	if o.Warm {
+		event.Warnf(ctx, "anyone who can pull the image can read its RAM, with the login and the keys that the guest had in use")
+	}
+	return config
 }
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.
@@ -47,43 +87,60 @@ func Export(ctx context.Context, s *store.Store, name, ref, localName string, o 
 			return image.Pushed{}, err
 		}
 	}
-	err = withSystemDisk(ctx, s, name, func(work *layer.Work, disk store.Disk) error {
-		top, err := work.Overlay(disk.Layers.Top(), disk.Size) // the disk may have grown past its layers
+	const withRAM = false
+	err = withFrozen(ctx, s, name, withRAM, func(work *layer.Work, vm frozenVM) error {
+		system := vm.frozen[store.SystemIndex]
+		top, err := work.Overlay(system.Layers.Top(), system.Size) // the disk may have grown past its layers
 		if err != nil {
 			return err
 		}
-		pushed, err = s.Images.Export(ctx, work, disk.Layers.With(top), ref, localName, o)
+		pushed, err = s.Images.Export(ctx, work, system.Layers.With(top), ref, localName, o)
 		return err
 	})
 	return pushed, err
 }
 
-// withSystemDisk calls use with the system disk as it is now. The VM is free for other commands meanwhile.
-func withSystemDisk(ctx context.Context, s *store.Store, name string, use func(*layer.Work, store.Disk) error) error {
+// frozenVM is a VM as it was at one instant.
+type frozenVM struct {
+	store.Record
+	frozen  store.Disks
+	secrets spec.Secrets
+	history []image.Step // of its image
+}
+
+// withFrozen calls use with the VM as it is now. The VM is free for other commands meanwhile.
+func withFrozen(ctx context.Context, s *store.Store, name string, withRAM bool, use func(*layer.Work, frozenVM) error) error {
 	vm, err := power.Acquire(ctx, s, name)
 	if err != nil {
 		return err
 	}
 	defer vm.Unlock()
-	if vm.Running() || vm.Saved != nil {
-		event.Warnf(ctx, "vm %q is not shut down, so its disk is taken by a live snapshot; a stopped VM gives a cleaner image", name)
+	secrets, err := s.Secrets(name)
+	if err != nil {
+		return err
 	}
 	work, err := s.Layers.Begin()
 	if err != nil {
 		return err
 	}
 	defer work.End(ctx)
-	if !vm.Running() && vm.Disks.Depth() >= layer.MaxDepth { // no room for a new top, so the VM stays locked
-		return use(work, vm.Disks[store.SystemIndex])
+	if withRAM {
+		if err := keepRAM(ctx, vm, work); err != nil {
+			return err
+		}
+	} else if vm.Running() || vm.Saved != nil {
+		event.Warnf(ctx, "vm %q is not shut down, so its disk is taken by a live snapshot; a stopped VM gives a cleaner image", name)
 	}
-	frozen, err := Freeze(ctx, vm)
-	if err != nil {
+	now := frozenVM{Record: vm.Record, frozen: vm.Disks, secrets: secrets, history: s.ImageHistory(name)}
+	if !vm.Running() && vm.Disks.Depth() >= layer.MaxDepth { // no room for a new top, so the VM stays locked
+		return use(work, now)
+	}
+	if now.frozen, err = Freeze(ctx, vm); err != nil {
 		return err
 	}
-	system := frozen[store.SystemIndex]
-	if err := work.Keep(system.Layers...); err != nil {
+	if err := work.Keep(now.frozen[:store.FirstDataIndex].Files()...); err != nil {
 		return err
 	}
 	vm.Unlock()
-	return use(work, system)
+	return use(work, now)
 }

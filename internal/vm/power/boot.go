@@ -64,13 +64,14 @@ func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) 
 		return err
 	}
 	warnIfOvercommitted(ctx, vm)
-	if err := launchSupervisor(ctx, vm, plan, sockets); err != nil {
+	err = launchSupervisor(ctx, vm, plan, sockets)
+	switch {
+	case vm.Saved == nil || err != nil && ctx.Err() != nil:
 		return err
+	case err != nil: // QEMU may lack the saved machine type, or KVM the saved TSC rate
+		return cannotResume(vm.Name, err)
 	}
-	if vm.Saved != nil {
-		return resume(ctx, vm)
-	}
-	return nil
+	return resume(ctx, vm)
 }
 
 // planRun returns the run file of a start, as far as it is known before anything is made.
@@ -150,7 +151,7 @@ func chooseBoot(ctx context.Context, vm *store.Locked, o spec.Start) (supervisor
 		BootArgs:   cmp.Or(o.BootArgs, vm.BootArgs),
 		ShowPicker: o.ShowPicker || vm.ShowPicker,
 	}
-	if vm.Hardware.Suspendable {
+	if vm.Hardware.Suspendable && vm.Saved == nil {
 		if boot.Firmware, err = firmwareID(ctx, vm.Hardware); err != nil {
 			return boot, err
 		}

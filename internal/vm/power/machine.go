@@ -78,6 +78,9 @@ func describeMachine(ctx context.Context, vm *store.Locked, folder state.Machine
 		NIC:          qemu.NIC{MAC: cmp.Or(net.MAC, hardware.Identity.MAC().String()), Tap: net.Tap != "", MTU: net.MTU},
 		SerialLog:    relative(vm.Store, folder.Path(state.SerialLog)),
 	}
+	if vm.Saved != nil {
+		machine.Machine, _ = vm.Saved.QEMU.MachineType()
+	}
 	bootIndex := 1
 	if vm.HasLoader() {
 		loader, err := writeBootDisk(ctx, vm, folder, boot)

@@ -21,11 +21,17 @@ import (
 	"cocoon-macos/internal/wait"
 )
 
-// tscTolerancePPM is how far the TSC rate may differ. The kernel measures it anew at each boot, and KVM accepts this much.
-const tscTolerancePPM = 250
+// resumeError is a refusal of saved RAM.
+type resumeError struct {
+	error
+	reason error
+}
+
+func (e resumeError) Unwrap() error { return e.error }
 
 func cannotResume(name string, reason error) error {
-	return fault.Conflict.Errorf("vm %q cannot resume, since %w; %s discards its RAM, and it then boots cold", name, reason, vocab.Stop.On(name).With(vocab.Force, ""))
+	remedy := vocab.Stop.On(name).With(vocab.Force, "")
+	return resumeError{fault.Conflict.Errorf("vm %q cannot resume, since %w; %s discards its RAM, and it then boots cold", name, reason, remedy), reason}
 }
 
 // damagedSave is the error for a file of saved RAM that has failed its check.
@@ -69,9 +75,9 @@ func checkResumable(vm *store.Locked, now supervisor.Boot, o spec.Start) error {
 }
 
 // whatChanged returns the first way in which a start would differ from what the guest was suspended with, or nil.
+// The rest is QEMU's to refuse. It asks KVM for the saved TSC rate, and takes the firmware's content from the saved guest.
 func whatChanged(saved *store.Saved, now supervisor.Boot, disks store.Disks, o spec.Start) error {
 	was := saved.Boot
-	drift := now.TSCFrequency - was.TSCFrequency
 	switch {
 	case o.ShowPicker || o.BootArgs != "":
 		return vocab.Errorf("%s and %s need a boot", spec.ShowPicker.Name, spec.BootArgs.Name)
@@ -79,10 +85,6 @@ func whatChanged(saved *store.Saved, now supervisor.Boot, disks store.Disks, o s
 		return vocab.Errorf("it was suspended under %s, not %s", was.Accel, now.Accel)
 	case now.CPU != was.CPU:
 		return errors.New("it was suspended with another CPU model")
-	case max(drift, -drift)*1e6 > was.TSCFrequency*tscTolerancePPM:
-		return vocab.Errorf("it was suspended with a TSC rate of %d Hz, and this host has %d Hz", was.TSCFrequency, now.TSCFrequency)
-	case now.Firmware != was.Firmware:
-		return errors.New("the firmware (OVMF) has changed")
 	case now.Loader != was.Loader:
 		return errors.New("its loader has changed")
 	case !disks.Equal(saved.Disks):
@@ -97,8 +99,8 @@ func loadGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor, fol
 	if err != nil {
 		return err
 	}
-	if was := vm.Saved.QEMU; build != was {
-		return cannotResume(vm.Name, vocab.Errorf("it was suspended by QEMU %s (%s), and this is QEMU %s (%s)", was.Version, was.Machine, build.Version, build.Machine))
+	if was := vm.Saved.QEMU; build.Machine != was.Machine {
+		return cannotResume(vm.Name, vocab.Errorf("it was suspended by QEMU %.40s (%s), and this is QEMU %s (%s)", was.Version, was.Machine, build.Version, build.Machine))
 	}
 	stream, err := vm.Store.Layers.OpenStream(vm.Saved.Stream)
 	if err != nil {

@@ -48,12 +48,12 @@ func StartLocked(ctx context.Context, vm *store.Locked, o spec.Start) (Started, 
 		return Started{}, err
 	}
 	vm.ForgetFailedStart()
-	started := Started{AlreadyRunning: vm.Running(), Resumed: vm.Saved != nil}
+	started := Started{AlreadyRunning: vm.Running()}
 	var err error
 	if started.AlreadyRunning {
 		err = startRunning(ctx, vm, o)
 	} else {
-		err = startQEMU(ctx, vm, o)
+		started.Resumed, err = resumeOrBoot(ctx, vm, o)
 	}
 	if err != nil {
 		if !cancelled(ctx) {

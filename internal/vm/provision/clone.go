@@ -46,6 +46,8 @@ func planClone(s *store.Store, d *draft) error {
 	d.Config = d.spec.Config
 	d.Image = source.Image
 	d.ImageDigest = source.ImageDigest
+	d.history = s.ImageHistory(from.VM)
+	d.hasIdentity = from.Warm || from.KeepIdentity
 	// What was made from the source's resources is shared, unless the request names others.
 	d.Disks = slices.Clone(source.Disks)
 	d.Hardware.Identity = source.Hardware.Identity
@@ -85,9 +87,8 @@ func checkSameMAC(what string, source store.Record, clone spec.Spec) error {
 
 // checkWarm refuses a warm clone that would differ from what the saved system knows.
 func checkWarm(from Origin, source store.Record, clone spec.Spec, altered []spec.Setting) error {
-	const warm vocab.Field = "warm"
 	if from.Tag != "" {
-		return fault.Invalid.Errorf("a snapshot holds no RAM, so %s and %s do not go together", warm, vocab.Tag)
+		return fault.Invalid.Errorf("a snapshot holds no RAM, so %s and %s do not go together", warmField, vocab.Tag)
 	}
 	if source.Saved == nil {
 		return notSuspended(from.VM)
@@ -100,7 +101,7 @@ func checkWarm(from Origin, source store.Record, clone spec.Spec, altered []spec
 	}
 	for _, setting := range altered {
 		if about := setting.Describe(); about.SavedRAM {
-			return fault.Invalid.Errorf("a warm clone goes on with the hardware, disks and boot settings of vm %q; to change %s, clone without %s", from.VM, about.Name, warm)
+			return fault.Invalid.Errorf("a warm clone goes on with the hardware, disks and boot settings of vm %q; to change %s, clone without %s", from.VM, about.Name, warmField)
 		}
 	}
 	return nil

@@ -83,7 +83,7 @@ func create(ctx context.Context, s *store.Store, d *draft) (newVM, error) {
 // writeVM gives the draft its identity and network, and writes its record last.
 func writeVM(ctx context.Context, vm *store.Locked, work *layer.Work, d *draft) (err error) {
 	s := vm.Store
-	if !d.request.keepsIdentity() {
+	if !d.hasIdentity {
 		identity, claim, err := claimIdentity(s, d.spec.Resources.Model)
 		if err != nil {
 			return err
@@ -113,6 +113,9 @@ func writeVM(ctx context.Context, vm *store.Locked, work *layer.Work, d *draft) 
 		return err
 	}
 	if err := vm.WriteSecrets(d.spec.Secrets); err != nil {
+		return err
+	}
+	if err := vm.WriteImageHistory(d.history); err != nil {
 		return err
 	}
 	if len(d.resolvedNames) > 0 {

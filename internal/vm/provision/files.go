@@ -1,13 +1,11 @@
 package provision
 
 import (
-	"cmp"
 	"context"
 	"path/filepath"
 
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/host"
-	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -15,13 +13,15 @@ import (
 
 // makeFiles finds or makes, under work, every file that the draft needs.
 func makeFiles(ctx context.Context, s *store.Store, work *layer.Work, d *draft) error {
-	settings := d.request.Settings
-	if err := findLoader(ctx, s, work, d); err != nil {
-		return err
+	if !d.request.Warm { // a warm image brings its own
+		if err := findLoader(ctx, s, work, d); err != nil {
+			return err
+		}
 	}
 	if err := findDisks(ctx, s, work, d); err != nil {
 		return err
 	}
+	settings := d.request.Settings
 	if err := s.Layers.CheckFrozen(d.Disks.Files()...); err != nil {
 		return err
 	}
@@ -84,23 +84,14 @@ func findDisks(ctx context.Context, s *store.Store, work *layer.Work, d *draft) 
 	case request.Image == "":
 		return nil
 	}
-	options := image.ResolveOptions{AllowFiles: request.ImageMayBeFile, Pull: image.PullOptions{Progress: event.Reporter(ctx)}}
-	source, err := s.Images.Resolve(ctx, work, request.Image, options)
-	if err != nil {
-		return err
-	}
-	d.Image = cmp.Or(source.Name, request.Image)
-	d.ImageDigest = source.Layers.Top().Digest().String()
-	d.Disks[store.SystemIndex].Layers = source.Layers
-	d.Disks[store.SystemIndex].Size = source.VirtualSize
-	return nil
+	return useImage(ctx, s, work, d)
 }
 
-// makeNVRAM gives the draft a copy of a template, or a clone a top on its source's NVRAM.
+// makeNVRAM gives the draft a copy of a template, or a top on the NVRAM of its source or its warm image.
 func makeNVRAM(ctx context.Context, work *layer.Work, d *draft) (err error) {
 	template, given := spec.OVMFVars.In(d.request.Settings)
 	switch {
-	case !given && d.request.Clone != nil:
+	case !given && len(d.Disks[store.NVRAMIndex].Layers) > 0:
 		return d.Disks[store.NVRAMIndex].AddTop(work)
 	case !given:
 		if _, template, err = host.OVMF(); err != nil {

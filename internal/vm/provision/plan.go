@@ -68,7 +68,12 @@ func planFromImage(d *draft) (err error) {
 	}
 	d.Config = d.spec.Config
 	d.Disks = store.NewDisks()
-	return nil
+	if d.request.Warm {
+		if err := planWarm(d); err != nil {
+			return err
+		}
+	}
+	return d.request.Pull.Check()
 }
 
 // addDataDisks adds disks that have no layers yet.

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
 )
@@ -16,6 +17,12 @@ type Request struct {
 	// KeepOnFailure makes a temporary VM an ordinary one if its boot or its job fails.
 	KeepOnFailure bool
 
+	Pull image.PullPolicy
+	Warm bool // resume the image's RAM; a clone has Origin.Warm
+
+	// Explicit are those Settings that the caller gave, as against the defaults of this host. The engine sets it.
+	Explicit spec.Change
+
 	// ImageMayBeFile lets Image be a path on the host.
 	ImageMayBeFile bool
 }
@@ -29,15 +36,13 @@ type Origin struct {
 	KeepIdentity bool
 }
 
-func (r Request) keepsIdentity() bool {
-	return r.Clone != nil && (r.Clone.Warm || r.Clone.KeepIdentity)
-}
-
 // draft is a VM that is not stored yet.
 type draft struct {
 	store.Record
 	request   Request
 	spec      spec.Spec
+	hasIdentity bool // it keeps that of its source or its image
+	history []image.Step // of its image
 	mustStart bool         // it is to be kept only if it starts
 	source    store.Record // of a clone, as it was when the clone was planned
 	// resolvedNames are what a warm clone's guest has looked up in its source, and may have cached.

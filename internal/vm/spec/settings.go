@@ -26,6 +26,28 @@ var Labels = declare(Typed[LabelSet]{
 	shown: func(status *Status, labels LabelSet) { status.Labels = mergeLabels(labels, nil) }, // never null
 })
 
+// What a command in the guest gets, unless it is given its own.
+var (
+	DefaultEnv = declare(Typed[Variables]{
+		Description: Description{
+			Name: "default_env", Group: GroupGeneral, Help: "give every command these variables, each `NAME=VALUE`; an empty value removes one",
+			When: AtOnce, Clone: Inherited,
+		},
+		valueType: variables(), merge: mergeVariables, check: checkVariables,
+		field: func(s *Spec) *Variables { return &s.DefaultEnv },
+		shown: func(status *Status, all Variables) { status.DefaultEnv = mergeVariables(all, nil) }, // never null
+	})
+	DefaultWorkdir = declare(Typed[string]{
+		Description: Description{
+			Name: "default_workdir", Group: GroupGeneral, Help: "run commands in this `FOLDER` of the guest, not the home folder",
+			When: AtOnce, Clone: Inherited,
+		},
+		valueType: clearableText[string](), check: checkWorkdir,
+		field: func(s *Spec) *string { return &s.DefaultWorkdir },
+		shown: func(status *Status, path string) { status.DefaultWorkdir = path },
+	})
+)
+
 // The hardware.
 var (
 	CPUs = declare(Typed[int]{

@@ -44,6 +44,9 @@ type Config struct {
 	BootArgs     string `json:"boot_args,omitempty"`
 
 	Labels LabelSet `json:"labels,omitempty"`
+
+	DefaultEnv Variables `json:"default_env,omitempty"`
+	DefaultWorkdir string `json:"default_workdir,omitempty"`
 }
 
 // Hardware is what, beside the disks, must stay as it is under a running or suspended guest.

@@ -75,6 +75,8 @@ type Status struct {
 	BootArgs     string            `json:"boot_args"`
 	Accel        Accel             `json:"accel"`
 	Labels       LabelSet          `json:"labels"`
+	DefaultEnv Variables `json:"default_env"`
+	DefaultWorkdir string `json:"default_workdir"`
 	Pending      Change            `json:"pending"`
 	Snapshots    []string          `json:"snapshots"`
 	Unsynced     []string          `json:"unsynced_snapshots"` // those before which the guest did not write out its caches

@@ -70,6 +70,8 @@ type Saved struct {
 	Boot  supervisor.Boot `json:"boot"`
 	Disks Disks           `json:"disks"`       // without their empty tops
 	IP    netip.Addr      `json:"ip,omitzero"` // a resumed guest does not ask for one again
+	// FromImage is set while the guest is still the one in an image. If that cannot be resumed, the VM boots cold.
+	FromImage bool `json:"from_image,omitempty"`
 }
 
 // Files lists the files that hold the guest. Saved may be nil.

@@ -1,0 +1,123 @@
+package image
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/opencontainers/go-digest"
+
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/opencore"
+	"cocoon-macos/internal/size"
+)
+
+// Warm is a suspended guest in an image, with all that it depends on beyond the disk and the defaults.
+type Warm struct {
+	QEMU         string            `json:"qemu"` // the version that saved it
+	Machine      string            `json:"machine"`
+	CPU          string            `json:"cpu"`
+	Accel        string            `json:"accel"`
+	TSCFrequency int64             `json:"tsc_frequency,omitempty"`
+	Identity     opencore.Identity `json:"identity"`
+
+	RAM      File `json:"ram"`             // zstd of the guest's memory, byte for byte
+	Devices  File `json:"devices"`         // zstd of QEMU's migration stream, without that memory
+	NVRAM    File `json:"nvram"`           // a qcow2
+	Firmware File `json:"firmware"`        // a qcow2
+	Loader   File `json:"loader,omitzero"` // a zip of OpenCore's EFI folder
+}
+
+// File is one file of a warm image.
+type File struct {
+	Digest digest.Digest `json:"digest"`
+	Size   int64         `json:"size"`
+}
+
+// The limits on a warm image's files.
+const (
+	MaxDevices   = 256 * size.MiB // unpacked too; most of it is the screen's memory
+	maxFlashFile = 16 * size.MiB
+	maxLoaderZip = 256 * size.MiB
+)
+
+// warmFile is a File with its place in the store.
+type warmFile struct {
+	File
+	what    string
+	name    layer.Name
+	maxSize int64
+}
+
+// files lists the files that travel with the image, the small ones first. Warm may be nil.
+func (w *Warm) files() []warmFile {
+	if w == nil {
+		return nil
+	}
+	files := []warmFile{
+		{w.NVRAM, "NVRAM", layer.ImageName(w.NVRAM.Digest), maxFlashFile},
+		{w.Firmware, "firmware", layer.ImageName(w.Firmware.Digest), maxFlashFile},
+		{w.Devices, "devices", layer.BlobName(w.Devices.Digest), MaxDevices},
+	}
+	if w.HasLoader() {
+		files = append(files, warmFile{w.Loader, "loader", layer.BlobName(w.Loader.Digest), maxLoaderZip})
+	}
+	return append(files, warmFile{w.RAM, "RAM", layer.BlobName(w.RAM.Digest), layer.MaxSize})
+}
+
+// HasLoader reports whether the guest was booted through OpenCore.
+func (w *Warm) HasLoader() bool { return w.Loader != File{} }
+
+func (w *Warm) check(defaults Defaults) error {
+	if defaults.CPUs == 0 || defaults.MemoryMiB <= 0 || defaults.MemoryMiB > layer.MaxSize/size.MiB {
+		return errors.New("it has RAM, but no possible CPUs and memory for that")
+	}
+	digests := []digest.Digest{w.NVRAM.Digest, w.Firmware.Digest, w.Devices.Digest, w.RAM.Digest}
+	if w.HasLoader() {
+		digests = append(digests, w.Loader.Digest)
+	}
+	for _, d := range digests {
+		if !isSHA256(d) {
+			return fmt.Errorf("it has %.80q where a SHA-256 digest belongs", d)
+		}
+	}
+	for _, file := range w.files() {
+		if file.Size <= 0 || file.Size > file.maxSize {
+			return fmt.Errorf("its %s has %d bytes, and the limit is %s", file.what, file.Size, size.Format(file.maxSize))
+		}
+	}
+	// zstd adds far less than this to what it cannot compress.
+	if memory := defaults.MemoryMiB * size.MiB; w.RAM.Size > memory+memory/100 {
+		return fmt.Errorf("its RAM of %s is more than its memory", size.Format(w.RAM.Size))
+	}
+	return w.Identity.Check()
+}
+
+// Warm returns the image's suspended guest, or nil.
+func (i Image) Warm() *Warm {
+	if i.Config == nil {
+		return nil
+	}
+	return i.Config.Warm
+}
+
+// WarmFiles lists the files of the image's RAM, and what they are unpacked to. The store may lack any of them.
+func (i Image) WarmFiles() (names []layer.Name) {
+	warm := i.Warm()
+	if warm == nil {
+		return nil
+	}
+	for _, file := range warm.files() {
+		names = append(names, file.name)
+	}
+	return append(names, layer.UnpackedName(warm.RAM.Digest, layer.RAM), layer.UnpackedName(warm.Devices.Digest, layer.Stream))
+}
+
+// hasRAM reports whether the store has every file that travels with the image. A pull for a cold boot leaves them out.
+func (s *Store) hasRAM(img Image) bool {
+	for _, file := range img.Warm().files() {
+		if !s.layers.Has(file.name) {
+			return false
+		}
+	}
+	return true
+}
