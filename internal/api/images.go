@@ -54,7 +54,9 @@ type remoteFields struct {
 	Password    string `json:"password,omitempty"`
 }
 
-func (s *Server) imageHistory(_ *call, in imageRef) ([]image.Step, error) { return s.engine.ImageHistory(in.Ref) }
+func (s *Server) imageHistory(_ *call, in imageRef) ([]image.Step, error) {
+	return s.engine.ImageHistory(in.Ref)
+}
 
 type registryRequest struct {
 	Ref       string `json:"ref" jsonschema:"a reference with a registry host"`
@@ -79,7 +81,7 @@ type pullRequest struct {
 	Ref    string `json:"ref" jsonschema:"a reference with a registry host, or a URL"`
 	Force  bool   `json:"force,omitempty" jsonschema:"ask again for a stored name, and replace damaged layers"`
 	SHA256 string `json:"sha256,omitempty"`
-	NoRAM bool `json:"no_ram,omitempty" jsonschema:"leave a warm image's RAM in the registry"`
+	NoRAM  bool   `json:"no_ram,omitempty" jsonschema:"leave a warm image's RAM in the registry"`
 	remoteFields
 }
 
@@ -128,7 +130,7 @@ type tagRequest struct {
 }
 
 func (s *Server) tagImage(c *call, in tagRequest) (image.View, error) {
-	return  s.imageView(s.engine.TagImage(c.ctx, in.Source, in.Target))
+	return s.imageView(s.engine.TagImage(c.ctx, in.Source, in.Target))
 }
 
 func (s *Server) importImage(c *call, in imageRef) (image.View, error) {
@@ -136,7 +138,7 @@ func (s *Server) importImage(c *call, in imageRef) (image.View, error) {
 	if err != nil {
 		return image.View{}, err
 	}
-	return  s.imageView(s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: noClobber}))
+	return s.imageView(s.engine.ImportImage(c.ctx, c, c.r.ContentLength, in.Ref, image.ImportOptions{NoClobber: noClobber}))
 }
 
 func (s *Server) saveImage(c *call, in imageRef) error {

@@ -82,7 +82,7 @@ type commitRequest struct {
 	imageRef
 	WithPassword bool `json:"with_password,omitempty" jsonschema:"store the login's password, which anyone who can pull the image can read"`
 	KeepIdentity bool `json:"keep_identity,omitempty" jsonschema:"give VMs from the image this serial number, UUID and MAC"`
-	Warm bool `json:"warm,omitempty" jsonschema:"store a suspended VM's RAM too, which anyone who can pull the image can read"`
+	Warm         bool `json:"warm,omitempty" jsonschema:"store a suspended VM's RAM too, which anyone who can pull the image can read"`
 }
 
 func (s *Server) commitVM(c *call, in commitRequest) (image.View, error) {

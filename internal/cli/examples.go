@@ -63,7 +63,7 @@ var exampleTexts = map[string]string{
 	"image list":    examples("image list"),
 	"image inspect": examples("image inspect xcode:1", "image inspect --remote registry.example.com/ci/xcode:1"),
 	"image history": examples("image history xcode:1"),
-	"image tags": examples("image tags registry.example.com/ci/xcode"),
+	"image tags":    examples("image tags registry.example.com/ci/xcode"),
 	"image tag":     examples("image tag xcode:1 registry.example.com/ci/xcode:1"),
 	"image push":    examples("image push registry.example.com/ci/xcode:1"),
 	"image save":    examples("image save xcode:1 xcode.qcow2"),

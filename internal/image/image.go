@@ -23,9 +23,9 @@ type Image struct {
 	Created     time.Time
 	Source      digest.Digest // of the manifest, file or chunklist that it was pulled as, if it was
 	ISO         bool          // only from ImportUnnamed: it is to be attached as a CD
-	Config *Config // nil if it has none
+	Config      *Config       // nil if it has none
 
-	configJSON string // exactly as it was written, since the image's digest is that of these bytes
+	configJSON   string // exactly as it was written, since the image's digest is that of these bytes
 	configDigest digest.Digest
 }
 
@@ -45,9 +45,9 @@ type View struct {
 	VirtualSize int64           `json:"virtual_size"`
 	Layers      []digest.Digest `json:"layers"`
 	Source      digest.Digest   `json:"source_digest,omitempty"` // the registry's digest, after a pull or a push
-	Config *Config `json:"config,omitempty"` // without its password
-	HasPassword bool `json:"has_password,omitempty"`
-	RAMStored bool `json:"ram_stored,omitempty"`
+	Config      *Config         `json:"config,omitempty"`        // without its password
+	HasPassword bool            `json:"has_password,omitempty"`
+	RAMStored   bool            `json:"ram_stored,omitempty"`
 }
 
 // viewType is what cocoonstack/cocoon-macos calls every disk image.
@@ -79,8 +79,8 @@ func (i Image) view() View {
 // PullOptions adjusts a pull. The zero value is the usual one.
 type PullOptions struct {
 	Force       bool   // ask again for a stored name, and replace damaged layers
-	Refresh bool // ask again for a stored name, and trust the stored layers
-	NoRAM bool // leave a warm image's RAM in the registry
+	Refresh     bool   // ask again for a stored name, and trust the stored layers
+	NoRAM       bool   // leave a warm image's RAM in the registry
 	PlainHTTP   bool   // speak to the registry without TLS
 	Connections int    // 0 for the default
 	SHA256      string // what the file at a URL, or an image's manifest or top layer, must hash to
@@ -118,7 +118,7 @@ type PushOptions struct {
 // ResolveOptions says where Resolve may look.
 type ResolveOptions struct {
 	AllowFiles bool // only for a caller who may read this host's files
-	Policy PullPolicy
+	Policy     PullPolicy
 	Pull       PullOptions
 }
 

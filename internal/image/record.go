@@ -33,8 +33,8 @@ type record struct {
 	Created     time.Time     `json:"created"`
 	Source      digest.Digest `json:"source,omitempty"`
 	// Config is a string, so that its bytes stay as they are. ID is their digest, which shows damage to them.
-	Config string `json:"config,omitempty"`
-	ID digest.Digest `json:"id,omitempty"`
+	Config string        `json:"config,omitempty"`
+	ID     digest.Digest `json:"id,omitempty"`
 }
 
 func (r record) image() (Image, bool) {

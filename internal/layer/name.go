@@ -28,7 +28,7 @@ const (
 )
 
 const (
-	imagePrefix = "sha256-"
+	imagePrefix    = "sha256-"
 	unpackedPrefix = "unpacked-"
 )
 

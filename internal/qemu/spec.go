@@ -31,7 +31,7 @@ const (
 // or absolute. It holds no secret.
 type Spec struct {
 	Name         string
-	Machine string // from Build.MachineType; "" is the newest
+	Machine      string // from Build.MachineType; "" is the newest
 	Accel        Accel
 	CPUs         int   // even
 	TSCFrequency int64 // in Hz; 0 leaves it to KVM

@@ -23,10 +23,10 @@ const (
 	// warmArtifact begins like layeredArtifact, so that the first release asks for an upgrade.
 	warmArtifact = layeredArtifact + ".warm"
 	warmPartType = "application/vnd.cocoon.macos.warm.part.v1"
-	flatArtifact    = "application/vnd.cocoonstack.os-image.v1+json"
-	partType        = "application/vnd.cocoon.macos.layer.part.v1"
-	flatType        = "application/octet-stream"
-	flatTitle       = "disk.qcow2"
+	flatArtifact = "application/vnd.cocoonstack.os-image.v1+json"
+	partType     = "application/vnd.cocoon.macos.layer.part.v1"
+	flatType     = "application/octet-stream"
+	flatTitle    = "disk.qcow2"
 
 	layerAnnotation  = "vnd.cocoon.macos.layer.digest"
 	offsetAnnotation = "vnd.cocoon.macos.layer.offset"

@@ -28,8 +28,8 @@ const maxIndexDepth = 4
 type Manifest struct {
 	Digest digest.Digest // of the manifest or index that the reference names
 	Layers []Layer       // bottom first
-	Config Blob // zero if it has none of ours
-	Warm []Layer // the files of its RAM
+	Config Blob          // zero if it has none of ours
+	Warm   []Layer       // the files of its RAM
 }
 
 // Resolve reads the reference's manifest, through any index.

@@ -52,7 +52,7 @@ type PushOptions struct {
 // Content is an image on this host.
 type Content struct {
 	Layers []File // bottom first
-	Warm []File // the files of its RAM
+	Warm   []File // the files of its RAM
 	Config []byte // nil if it has none
 }
 
@@ -112,7 +112,9 @@ func (r *Repository) PushFlat(ctx context.Context, file File, report progress.Fu
 }
 
 // CheckPush fails if the registry would not take an upload, before slow work is spent on one.
-func (r *Repository) CheckPush(ctx context.Context) error { return r.pushConfig(ctx, configDescriptor(nil)) }
+func (r *Repository) CheckPush(ctx context.Context) error {
+	return r.pushConfig(ctx, configDescriptor(nil))
+}
 
 func (r *Repository) publish(ctx context.Context, config v1.Descriptor, manifest []byte) (digest.Digest, error) {
 	hasConfig, err := r.has(ctx, Blob{Digest: config.Digest})

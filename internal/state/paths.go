@@ -98,7 +98,7 @@ const (
 	SerialLog        MachineFile = "serial.log"
 	EventLog         MachineFile = "events.log"
 	NetworkLog       MachineFile = "net.log"
-	ImageHistory MachineFile = "history.json"
+	ImageHistory     MachineFile = "history.json"
 	ResolvedNames    MachineFile = "resolved" // what the guest has looked up
 	CommandSocket    MachineFile = "qmp.sock"
 	EventSocket      MachineFile = "events.sock"

@@ -39,12 +39,12 @@ type Origin struct {
 // draft is a VM that is not stored yet.
 type draft struct {
 	store.Record
-	request   Request
-	spec      spec.Spec
-	hasIdentity bool // it keeps that of its source or its image
-	history []image.Step // of its image
-	mustStart bool         // it is to be kept only if it starts
-	source    store.Record // of a clone, as it was when the clone was planned
+	request     Request
+	spec        spec.Spec
+	hasIdentity bool         // it keeps that of its source or its image
+	history     []image.Step // of its image
+	mustStart   bool         // it is to be kept only if it starts
+	source      store.Record // of a clone, as it was when the clone was planned
 	// resolvedNames are what a warm clone's guest has looked up in its source, and may have cached.
 	resolvedNames []byte
 }

@@ -45,8 +45,8 @@ type Config struct {
 
 	Labels LabelSet `json:"labels,omitempty"`
 
-	DefaultEnv Variables `json:"default_env,omitempty"`
-	DefaultWorkdir string `json:"default_workdir,omitempty"`
+	DefaultEnv     Variables `json:"default_env,omitempty"`
+	DefaultWorkdir string    `json:"default_workdir,omitempty"`
 }
 
 // Hardware is what, beside the disks, must stay as it is under a running or suspended guest.

@@ -26,66 +26,66 @@ const (
 // Status is a VM as inspect shows it. Scripts rely on every field.
 // The settings are those in force: while the VM runs, what waits for its next start is in Pending.
 type Status struct {
-	Name         string            `json:"name"`
-	VMID         string            `json:"vmid"`
-	State        State             `json:"state"`
-	PID          int               `json:"pid"`
-	Image        string            `json:"image"`
-	ImageDigest  string            `json:"image_digest"`
-	CPUs         int               `json:"cpus"`
-	Memory       string            `json:"memory"` // MiB
-	Storage      int64             `json:"storage"`
-	Disk         string            `json:"disk"`
-	DataDisks    []string          `json:"data_disks"`
-	Layers       int               `json:"layers"` // of the system disk
-	Installer    string            `json:"installer"`
-	OpenCore     string            `json:"opencore"`
-	OVMFCode     string            `json:"ovmf_code"`
-	OVMFVars     string            `json:"ovmf_vars"`
-	MAC          string            `json:"mac"`
-	Model        string            `json:"model"`
-	SMBIOS       opencore.Identity `json:"smbios"`
-	NetMode      network.Mode      `json:"net_mode"`
-	Tap          string            `json:"tap"`
-	TapOwned     bool              `json:"tap_owned"`
-	BridgeDev    string            `json:"bridge_dev"`
-	CNINetwork   string            `json:"cni_network"`
-	CNIConfDir   string            `json:"cni_conf_dir"`
-	CNIBinDir    string            `json:"cni_bin_dir"`
-	Netns        string            `json:"netns"`
-	IP           string            `json:"ip"`
-	Offline      bool              `json:"offline"`
-	Egress       egress.Mode       `json:"egress"`
-	Allow        []string          `json:"allow"`
-	Deny         []string          `json:"deny"`
-	Publish      []string          `json:"publish"`
-	Mounts       []string          `json:"mounts"`
-	VNC          int               `json:"vnc"` // the display; -1 when off
-	VNCListen    string            `json:"vnc_listen"`
-	SSHPort      int               `json:"ssh_port"`
-	SSHListen    string            `json:"ssh_listen"`
-	SSHUser      string            `json:"ssh_user"`
-	Secrets      []vocab.Field     `json:"secrets"` // the secret settings that have a value
-	Hugepages    bool              `json:"hugepages"`
-	ExitOnReboot bool              `json:"exit_on_reboot"`
-	SSD          bool              `json:"ssd"`
-	Suspendable  bool              `json:"suspendable"`
-	Resolution   string            `json:"resolution"`
-	ShowPicker   bool              `json:"show_picker"`
-	BootArgs     string            `json:"boot_args"`
-	Accel        Accel             `json:"accel"`
-	Labels       LabelSet          `json:"labels"`
-	DefaultEnv Variables `json:"default_env"`
-	DefaultWorkdir string `json:"default_workdir"`
-	Pending      Change            `json:"pending"`
-	Snapshots    []string          `json:"snapshots"`
-	Unsynced     []string          `json:"unsynced_snapshots"` // those before which the guest did not write out its caches
-	Created      time.Time         `json:"created"`
-	Started      time.Time         `json:"started,omitzero"`
-	LastExit     *supervisor.Exit  `json:"last_exit"`
-	FailedStart  *FailedStart      `json:"failed_start"` // null unless the latest start failed
-	Keeper       string            `json:"keeper,omitempty"`
-	Error        string            `json:"error,omitempty"` // why it cannot be started
+	Name           string            `json:"name"`
+	VMID           string            `json:"vmid"`
+	State          State             `json:"state"`
+	PID            int               `json:"pid"`
+	Image          string            `json:"image"`
+	ImageDigest    string            `json:"image_digest"`
+	CPUs           int               `json:"cpus"`
+	Memory         string            `json:"memory"` // MiB
+	Storage        int64             `json:"storage"`
+	Disk           string            `json:"disk"`
+	DataDisks      []string          `json:"data_disks"`
+	Layers         int               `json:"layers"` // of the system disk
+	Installer      string            `json:"installer"`
+	OpenCore       string            `json:"opencore"`
+	OVMFCode       string            `json:"ovmf_code"`
+	OVMFVars       string            `json:"ovmf_vars"`
+	MAC            string            `json:"mac"`
+	Model          string            `json:"model"`
+	SMBIOS         opencore.Identity `json:"smbios"`
+	NetMode        network.Mode      `json:"net_mode"`
+	Tap            string            `json:"tap"`
+	TapOwned       bool              `json:"tap_owned"`
+	BridgeDev      string            `json:"bridge_dev"`
+	CNINetwork     string            `json:"cni_network"`
+	CNIConfDir     string            `json:"cni_conf_dir"`
+	CNIBinDir      string            `json:"cni_bin_dir"`
+	Netns          string            `json:"netns"`
+	IP             string            `json:"ip"`
+	Offline        bool              `json:"offline"`
+	Egress         egress.Mode       `json:"egress"`
+	Allow          []string          `json:"allow"`
+	Deny           []string          `json:"deny"`
+	Publish        []string          `json:"publish"`
+	Mounts         []string          `json:"mounts"`
+	VNC            int               `json:"vnc"` // the display; -1 when off
+	VNCListen      string            `json:"vnc_listen"`
+	SSHPort        int               `json:"ssh_port"`
+	SSHListen      string            `json:"ssh_listen"`
+	SSHUser        string            `json:"ssh_user"`
+	Secrets        []vocab.Field     `json:"secrets"` // the secret settings that have a value
+	Hugepages      bool              `json:"hugepages"`
+	ExitOnReboot   bool              `json:"exit_on_reboot"`
+	SSD            bool              `json:"ssd"`
+	Suspendable    bool              `json:"suspendable"`
+	Resolution     string            `json:"resolution"`
+	ShowPicker     bool              `json:"show_picker"`
+	BootArgs       string            `json:"boot_args"`
+	Accel          Accel             `json:"accel"`
+	Labels         LabelSet          `json:"labels"`
+	DefaultEnv     Variables         `json:"default_env"`
+	DefaultWorkdir string            `json:"default_workdir"`
+	Pending        Change            `json:"pending"`
+	Snapshots      []string          `json:"snapshots"`
+	Unsynced       []string          `json:"unsynced_snapshots"` // those before which the guest did not write out its caches
+	Created        time.Time         `json:"created"`
+	Started        time.Time         `json:"started,omitzero"`
+	LastExit       *supervisor.Exit  `json:"last_exit"`
+	FailedStart    *FailedStart      `json:"failed_start"` // null unless the latest start failed
+	Keeper         string            `json:"keeper,omitempty"`
+	Error          string            `json:"error,omitempty"` // why it cannot be started
 }
 
 // FailedStart is why and when a start failed.
