@@ -3,6 +3,7 @@ package compat
 import (
 	"testing"
 
+	"cocoon-macos/internal/image"
 	"cocoon-macos/test/harness"
 	"cocoon-macos/test/remote"
 )
@@ -26,7 +27,10 @@ func pushAndPull(author, reader *harness.Host, ref string) {
 	flat := ref + "-flat"
 	author.OK(harness.Small("create", "mac", harness.BlankDisk(author.TB), "--opencore", "none")...)
 	writeMark(author, "mac", 1)
-	digest := author.OK("vm", "commit", "mac", layered)
+	author.OK("vm", "commit", "mac", layered)
+	// The digest of the top layer names an image in every release, with a config or without.
+	layers := harness.JSON[image.View](author, "image", "inspect", layered).Layers
+	digest := layers[len(layers)-1].String()
 	author.OK("image", "push", "--plain-http", layered)
 	writeMark(author, "mac", 2)
 	author.OK("vm", "export", "--plain-http", "mac", flat)

@@ -127,13 +127,9 @@ func TestAStateDirectoryOfFormat1OpensWhole(t *testing.T) {
 	l.Prints("freed 0B", "gc")
 	l.expect("as it was unpacked", model)
 
-	// Saved RAM fits only the QEMU that wrote it, and any other must say so.
-	if resumed := l.Run("vm", "start", "s", "w"); resumed.Code == 0 {
-		if l.stamp("s") != l.stamp("w") {
-			t.Error("a warm clone and its source have not gone on from the same RAM")
-		}
-	} else if resumed.Code != conflict || strings.Count(resumed.Stderr, "it was suspended by QEMU") != 2 {
-		t.Errorf("the resume ended with %+v", resumed)
+	l.do("vm start s w") // QEMU 7.2 saved them, and a later one loads them too
+	if l.stamp("s") != l.stamp("w") {
+		t.Error("a warm clone and its source have not gone on from the same RAM")
 	}
 	l.do("vm stop --force s w")
 	model.VMs["s"].State, model.VMs["w"].State = spec.Stopped, spec.Stopped

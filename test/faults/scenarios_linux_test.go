@@ -174,6 +174,14 @@ func scenarios(k *kit) []scenario {
 		{name: "compact", prepare: deepen, command: "vm compact a"},
 		{name: "commit", command: "vm commit a base", stages: []stage{commit("base:latest")}},
 		{name: "commit-running", from: spec.Running, command: "vm commit a new", stages: []stage{commit("new:latest")}, sameBoot: a},
+		{name: "commit-warm", from: spec.Suspended, command: "vm commit a new --warm", stages: []stage{commit("new:latest")}, sameBoot: a},
+		{
+			name: "run-warm", prepare: commands("vm start a", "vm suspend a", "vm commit a new --warm"), from: spec.Suspended, command: "vm run --name c --warm new",
+			stages: []stage{func(w *world) {
+				create(w.Images["new:latest"])(w)
+				w.VMs["c"].State = spec.Running
+			}}, refusal: conflict,
+		},
 		{name: "export", command: "vm export a {registry}/{unique}:v1 --local-name new", stages: []stage{commit("new:latest")}},
 		{name: "export-running", from: spec.Running, command: "vm export a {registry}/{unique}:v1", sameBoot: a},
 		{name: "suspend", from: spec.Running, command: "vm suspend a", stages: []stage{power("a", spec.Suspended)}, sameBoot: a},

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 
 	"cocoon-macos/internal/host"
 )
@@ -31,8 +32,11 @@ func (h *Host) WithDirectBoot() *Host {
 // WithHaltingFirmware returns the same Host with VMs that halt at once, and so cost no CPU time.
 func (h *Host) WithHaltingFirmware() *Host {
 	h.TB.Helper()
-	return h.withFirmware(h.firmwareOf(haltForever))
+	return h.withFirmware(HaltingFirmware(h.TB))
 }
+
+// HaltingFirmware returns that firmware's file, for a VM that is to have it as its own.
+func HaltingFirmware(tb testing.TB) string { return firmwareOf(tb, haltForever) }
 
 // WithResettingFirmware returns the same Host with VMs that reset several times a second.
 func (h *Host) WithResettingFirmware() *Host {
@@ -46,17 +50,17 @@ func (h *Host) WithResettingFirmware() *Host {
 		[]byte{0xee},                                                // out dx, al
 		[]byte{0xf4},                                                // hlt
 	)
-	return h.withFirmware(h.firmwareOf(code))
+	return h.withFirmware(firmwareOf(h.TB, code))
 }
 
 // firmwareOf returns a flash image that runs up to 16 bytes of 16-bit code.
-func (h *Host) firmwareOf(code []byte) string {
-	h.TB.Helper()
+func firmwareOf(tb testing.TB, code []byte) string {
+	tb.Helper()
 	flash := make([]byte, 128<<10)
 	resetVector := len(flash) - 16
 	copy(flash[resetVector:], code)
-	path := filepath.Join(h.TB.TempDir(), "firmware.fd")
-	Check(h.TB, os.WriteFile(path, flash, 0o644))
+	path := filepath.Join(tb.TempDir(), "firmware.fd")
+	Check(tb, os.WriteFile(path, flash, 0o644))
 	return path
 }
 

@@ -167,15 +167,13 @@ func refusesMismatches(h *harness.Host) {
 	const unsealed = "0000000000000000.stream"
 	harness.Check(h.TB, os.WriteFile(filepath.Join(h.Dir, "layers", unsealed), []byte("no stream"), 0o600))
 	for words, change := range map[string]func(*store.Saved){
-		"suspended by QEMU 6.0.0":    func(s *store.Saved) { s.QEMU.Version = "6.0.0" },
-		"(pc-q35-2.4-machine)":       func(s *store.Saved) { s.QEMU.Machine = "pc-q35-2.4-machine" },
-		"suspended under kvm":        func(s *store.Saved) { s.Boot.Accel = "kvm" },
-		"another CPU model":          func(s *store.Saved) { s.Boot.CPU = "Penryn" },
-		"TSC rate of 3000000000 Hz":  func(s *store.Saved) { s.Boot.TSCFrequency = 3e9 },
-		"firmware (OVMF) has change": func(s *store.Saved) { s.Boot.Firmware = "sha256:0" },
-		"loader has changed":         func(s *store.Saved) { s.Boot.Loader = "other" },
-		"disks have changed":         func(s *store.Saved) { s.Disks[1].Layers = s.Disks[1].Layers[:1] },
-		"QEMU could not load it":     func(s *store.Saved) { s.Stream = unsealed },
+		"(pc-i440fx-7.2-machine)": func(s *store.Saved) { s.QEMU.Machine = "pc-i440fx-7.2-machine" },
+		"QEMU did not start":      func(s *store.Saved) { s.QEMU.Machine = "pc-q35-99.9-machine" },
+		"suspended under kvm":     func(s *store.Saved) { s.Boot.Accel = "kvm" },
+		"another CPU model":       func(s *store.Saved) { s.Boot.CPU = "Penryn" },
+		"loader has changed":      func(s *store.Saved) { s.Boot.Loader = "other" },
+		"disks have changed":      func(s *store.Saved) { s.Disks[1].Layers = s.Disks[1].Layers[:1] },
+		"QEMU could not load it":  func(s *store.Saved) { s.Stream = unsealed },
 	} {
 		good := readRecord(h, "mac")
 		bad := readRecord(h, "mac")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/qemu"
@@ -37,6 +38,7 @@ func Suspend(ctx context.Context, s *store.Store, name string) error {
 		return fault.Conflict.Errorf("vm %q has install media attached; stop it and run %s first", name, vocab.Set.With(spec.Installer.Name, spec.None))
 	}
 	err = withoutMounts(ctx, vm, func() error {
+		syncBeforeSuspend(ctx, vm)
 		return access.WithMonitor(ctx, s, name, func(monitor *qemu.Monitor) error { return saveGuest(ctx, vm, monitor) })
 	})
 	// The record now says which it is to be: QEMU ends, or the guest goes on.
@@ -49,6 +51,16 @@ func Suspend(ctx context.Context, s *store.Store, name string) error {
 		return fmt.Errorf("vm %q was not suspended, and runs on: %w", name, err)
 	}
 	return err
+}
+
+// syncBeforeSuspend makes the disks whole without the RAM, for a cold boot from them. A resume does not need that.
+func syncBeforeSuspend(ctx context.Context, vm *store.Locked) {
+	if !vm.Running() {
+		return
+	}
+	if err := access.Sync(ctx, vm); err != nil && ctx.Err() == nil {
+		event.Warnf(ctx, "vm %q did not sync, so without its RAM it would boot as after a power cut: %v", vm.Name, err)
+	}
 }
 
 func saveGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor) error {
