@@ -140,7 +140,7 @@ func FuzzManifest(f *testing.F) {
 	if got, err := doc.layers(); !reflect.DeepEqual(got, layers) {
 		f.Errorf("read back %v, %v; want %v", got, err, layers)
 	}
-	if got, err := joinParts(doc.Layers[1:]); err == nil {
+	if got, err := joinParts(doc.Layers[1:], partType); err == nil {
 		f.Errorf("a layer without its first part reads as %v", got)
 	}
 	f.Add(data)

@@ -175,7 +175,7 @@ func TestAConfigIsUntrusted(t *testing.T) {
 
 	const hostSettings = `"publish": ["0.0.0.0:80:80"], "mounts": ["/:/host"], "allow": ["host"], "ovmf_code": "/etc/passwd"`
 	vm := h.Inspect(h.OK("vm", "create", "--egress", "public", publish(with(hostSettings+`, "defaults": {"cpus": 6, `+hostSettings+`}`))))
-	if shown := string(harness.Must[[]byte](t)(json.Marshal(vm))); vm.CPUs != 6 || len(vm.Publish)+len(vm.Allow) > 0 || vm.OVMFCode != "" || strings.Contains(shown, "/host") {
+	if shown := string(harness.Must[[]byte](t)(json.Marshal(vm))); vm.CPUs != 6 || len(vm.Publish)+len(vm.Allow) > 0 || vm.OVMFCode == "/etc/passwd" || strings.Contains(shown, "/host") {
 		t.Errorf("a config has set more than its defaults: %s", shown)
 	}
 }

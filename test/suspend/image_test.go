@@ -129,7 +129,7 @@ func TestAWarmImageKeepsItsHardwareOrBootsCold(t *testing.T) {
 
 	// The unpacked RAM is made again from its blob.
 	harness.Check(t, os.Truncate(filesEndingIn(h, layer.RAM)[0], 1<<20))
-	h.Says(1, "saved with", "verify")
+	h.Says(1, "problems found: 1", "verify")
 	resumes(h)
 	h.OK("verify")
 
@@ -137,7 +137,7 @@ func TestAWarmImageKeepsItsHardwareOrBootsCold(t *testing.T) {
 	wantState(h, "kvm", spec.Stopped)
 	for name, wrapper := range map[string]string{
 		"no-such-machine": `set -- "${@/#pc-q35-/pc-q35-9}"`,
-		"other-devices":   `set -- "${@/\"usb-tablet\"/\"usb-mouse\"}"`,
+		"other-devices":   `set -- "${@/vmware-svga/cirrus-vga}"`,
 	} {
 		h.WithQEMUWrapper(wrapper).Says(0, coldBoot, "vm", "run", "--warm", "--name", name, "warm")
 		wantState(h, name, spec.Running)
