@@ -21,7 +21,7 @@ func (e *Engine) complete(request provision.Request, start spec.Start) (provisio
 	request.ImageMayBeFile = e.hostFiles
 	request.Explicit = request.Settings
 	if request.Clone == nil {
-		request.Settings = request.Settings.Or(e.defaults.Settings)
+		request.Settings = request.Settings.Or(request.Defaults).Or(e.defaults.Settings)
 	}
 	accel, _ := spec.Accelerator.In(request.Settings)
 	start.Accel = cmp.Or(start.Accel, accel)

@@ -22,6 +22,7 @@ func stored(h *harness.Host) []image.View {
 func wantDisk(h *harness.Host, ref, disk string) {
 	h.TB.Helper()
 	h.OK("verify")
-	top := harness.JSON[image.View](h, "image", "inspect", ref).ID
+	layers := harness.JSON[image.View](h, "image", "inspect", ref).Layers
+	top := layers[len(layers)-1]
 	remote.QEMUImg(h.TB, "compare", "-f", "qcow2", "-F", "qcow2", filepath.Join(h.Dir, "layers", string(layer.ImageName(top))), disk)
 }

@@ -13,6 +13,8 @@ type Request struct {
 	Clone *Origin
 	// Settings change the defaults, or for a clone what it inherits.
 	Settings spec.Change
+	// Defaults stand in for settings that are left out, unless the VM is a clone. They win over an image's, but not over its RAM.
+	Defaults spec.Change
 	Keeper   string // see store.Record
 	// KeepOnFailure makes a temporary VM an ordinary one if its boot or its job fails.
 	KeepOnFailure bool
@@ -20,7 +22,7 @@ type Request struct {
 	Pull image.PullPolicy
 	Warm bool // resume the image's RAM; a clone has Origin.Warm
 
-	// Explicit are those Settings that the caller gave, as against the defaults of this host. The engine sets it.
+	// Explicit are those Settings that the caller gave, as against defaults. The engine sets it.
 	Explicit spec.Change
 
 	// ImageMayBeFile lets Image be a path on the host.
