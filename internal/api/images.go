@@ -73,8 +73,13 @@ func (s *Server) inspectRemoteImage(c *call, in registryRequest) (image.View, er
 	return s.engine.InspectRemoteImage(c.ctx, in.Ref, in.options())
 }
 
-func (s *Server) listTags(c *call, in registryRequest) ([]string, error) {
-	return s.engine.ListTags(c.ctx, in.Ref, in.options())
+type tagList struct {
+	Tags []string `json:"tags"`
+}
+
+func (s *Server) listTags(c *call, in registryRequest) (tagList, error) {
+	tags, err := s.engine.ListTags(c.ctx, in.Ref, in.options())
+	return tagList{tags}, err
 }
 
 type pullRequest struct {

@@ -58,6 +58,19 @@ func (s *Store) CheckSource(source string, opts ResolveOptions) error {
 	return err
 }
 
+// PeekConfig returns the config of the image that Resolve would return, or nil if it has none. It downloads no layer.
+func (s *Store) PeekConfig(ctx context.Context, source string, opts ResolveOptions) (*Config, error) {
+	where, err := s.locateByPolicy(source, opts)
+	if err != nil || where == inFile || download.IsURL(source) {
+		return nil, err
+	}
+	if stored, err := s.Get(source); err == nil && opts.Policy != PullAlways {
+		return stored.Config, nil
+	}
+	view, err := InspectRemote(ctx, source, RemoteOptions{})
+	return view.Config, err
+}
+
 // location is where an image is to be taken from.
 type location int
 

@@ -24,6 +24,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/host"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/size"
@@ -40,6 +41,7 @@ type flags struct {
 	slots                                  int
 	reserveCPU, reserveMemory              string
 	labels                                 map[string]string
+	warmImages                             []string
 	networks, warmSources, plainHTTP       []string
 	egress, allow, deny, shares            []string
 	cniConfDir, cniBinDir                  string
@@ -66,6 +68,7 @@ func (f *flags) add(set *pflag.FlagSet) {
 	set.StringVar(&f.cniConfDir, "cni-conf-dir", "", "the `DIR` of CNI networks (default /etc/cni/net.d)")
 	set.StringVar(&f.cniBinDir, "cni-bin-dir", "", "the `DIR` of CNI plugins (default /opt/cni/bin, then Debian's)")
 	set.StringSliceVar(&f.warmSources, "warm-source", nil, "let any pod be a warm clone of the suspended `VM`; repeatable")
+	set.StringSliceVar(&f.warmImages, "warm-image", nil, "resume the RAM of `IMAGE`, which you trust, for the pods that name it; repeatable")
 	set.StringSliceVar(&f.plainHTTP, "plain-http", nil, "speak to the registry at `HOST[:PORT]` without TLS; repeatable")
 	set.StringVar(&f.tlsCert, "tls-cert", "", "serve with the certificate in `FILE` (default a self-signed one)")
 	set.StringVar(&f.tlsKey, "tls-key", "", "that certificate's key `FILE`")
@@ -91,6 +94,7 @@ type config struct {
 	egress                    *egress.Policy // nil if the operator gave none
 	shares                    mount.Shares
 	warmSources, plainHTTP    []string
+	warmImages                []image.Reference
 	settings                  spec.Change   // of every VM that is made from an image
 	waitTimeout               time.Duration // for a guest to answer SSH
 }
@@ -104,7 +108,7 @@ func (f *flags) config(ctx context.Context) (*config, error) {
 		return nil, fault.Invalid.Errorf("name the cluster with --kubeconfig")
 	}
 	parseVMSettings := func(c *config) error { return f.parseVMSettings(ctx, c) }
-	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, f.parseEgress, f.parseShares, parseVMSettings, f.parseTimeout, f.findPrograms} {
+	for _, step := range []func(*config) error{f.parseIdentity, f.parseEndpoint, f.parseResources, f.parseNetworks, f.parseEgress, f.parseShares, parseVMSettings, f.parseWarmImages, f.parseTimeout, f.findPrograms} {
 		if err := step(c); err != nil {
 			return nil, err
 		}
@@ -265,6 +269,17 @@ func (f *flags) parseVMSettings(ctx context.Context, c *config) error {
 	}
 	_, err = c.settings.Apply(spec.Default())
 	return err
+}
+
+func (f *flags) parseWarmImages(c *config) error {
+	for _, text := range f.warmImages {
+		ref, err := image.ParseReference(text)
+		if err != nil {
+			return fmt.Errorf("--warm-image: %w", err)
+		}
+		c.warmImages = append(c.warmImages, ref)
+	}
+	return nil
 }
 
 func (f *flags) parseTimeout(c *config) error {

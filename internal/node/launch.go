@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/fault"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/job"
 	"cocoon-macos/internal/podstate"
 	"cocoon-macos/internal/size"
@@ -72,7 +74,7 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 		return err
 	}
 	request := provision.Request{Name: vmName(pod), Keeper: w.keeper(w.uid)}
-	memoryMiB := cmp.Or(asked.memoryMiB, spec.Memory.Default)
+	memoryMiB := asked.memoryMiB // if that is 0, it is known only with the image
 	inherited := spec.Default().Policy()
 	if asked.warm != "" {
 		source, err := w.engine.Inspect(ctx, asked.warm)
@@ -100,7 +102,10 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 		return err
 	}
 	if request.Clone == nil {
-		if err := w.useImage(ctx, pod, asked, &request); err != nil {
+		if memoryMiB, err = w.useImage(ctx, pod, asked, &request); err != nil {
+			return err
+		}
+		if err := w.reserve(memoryMiB); err != nil {
 			return err
 		}
 	}
@@ -109,7 +114,7 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 	spec.Offline.Set(&request.Settings, asked.network.offline)
 	spec.Mounts.Set(&request.Settings, asked.mounts)
 	var start spec.Start
-	if request.Clone != nil { // without a refresh it would have its source's clock, and the entropy of every other copy
+	if request.Clone != nil || request.Warm { // without a refresh it would have its source's clock, and the entropy of every other copy
 		start = spec.Start{Wait: true, WaitTimeout: w.waitTimeout, MustRefresh: true}
 	}
 	start.Queue = true
@@ -180,15 +185,23 @@ func (w *worker) checkCommand(ctx context.Context) error {
 	return nil
 }
 
-// useImage completes the request for a VM that is made from the pod's image.
-func (w *worker) useImage(ctx context.Context, pod *corev1.Pod, asked vmRequest, request *provision.Request) error {
+// useImage completes the request for a VM that is made from the pod's image, and returns the memory that it will have.
+func (w *worker) useImage(ctx context.Context, pod *corev1.Pod, asked vmRequest, request *provision.Request) (memoryMiB int64, err error) {
 	img, err := w.ensureImage(ctx, pod, asked.image)
 	if err != nil {
-		return err
+		return 0, err
+	}
+	const hasLoader = false // no matter for the CPUs and the memory
+	defaults, err := spec.FromImage(img.Config, hasLoader)
+	if err != nil {
+		return 0, unsupportedError{containerField + "image", err}
+	}
+	if slices.Contains(w.warmImages, asked.image) {
+		request.Warm = w.canResume(asked, img, defaults)
 	}
 	// By digest, since another pod's pull may move the name meanwhile.
 	request.Image = img.Digest().String()
-	request.Settings = w.settings
+	request.Defaults = w.settings
 	if asked.cpus != 0 {
 		spec.CPUs.Set(&request.Settings, asked.cpus)
 	}
@@ -199,7 +212,20 @@ func (w *worker) useImage(ctx context.Context, pod *corev1.Pod, asked vmRequest,
 		spec.Storage.Set(&request.Settings, asked.diskSize)
 	}
 	if asked.diskSize != 0 && asked.diskSize < img.VirtualSize || asked.diskSize > spec.MaxDiskSize {
-		return unsupported(annotationField(diskKey), fmt.Sprintf("a disk can only grow, from the image's %s up to %s", size.Format(img.VirtualSize), size.Format(spec.MaxDiskSize)))
+		return 0, unsupported(annotationField(diskKey), fmt.Sprintf("a disk can only grow, from the image's %s up to %s", size.Format(img.VirtualSize), size.Format(spec.MaxDiskSize)))
 	}
-	return nil
+	return cmp.Or(asked.memoryMiB, defaults.Hardware.MemoryMiB), nil
+}
+
+// canResume reports whether a pod fits the RAM of an image that the operator trusts. If not, an event says why.
+func (w *worker) canResume(asked vmRequest, img image.Image, hardware spec.Spec) bool {
+	hardware.Resources.Storage = img.VirtualSize
+	err := asked.checkWarmSource(hardware.Status())
+	if img.Warm() == nil {
+		err = errors.New("the image has no RAM")
+	}
+	if err != nil {
+		w.recordEvent(corev1.EventTypeWarning, "ColdBoot", "booting cold: "+w.explain(err))
+	}
+	return err == nil
 }

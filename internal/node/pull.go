@@ -54,6 +54,7 @@ func (w *worker) pull(ctx context.Context, pod *corev1.Pod, ref image.Reference,
 	if keepStored {
 		return w.engine.InspectImage(ref.String())
 	}
+	options.NoRAM = !slices.Contains(w.warmImages, ref)
 	// A new pod context shows this pull's first progress at once.
 	pulled, err := w.engine.PullImage(w.podContext(ctx), ref.String(), options)
 	return pulled.Image, err

@@ -230,7 +230,7 @@ func valueOf[T any](pointer *T) (value T) {
 
 // checkWarmSource checks the request for a warm clone against its source, whose hardware it gets.
 func (r vmRequest) checkWarmSource(source spec.Status) error {
-	const fixed = "a warm clone has the hardware of its source: "
+	const fixed = "a warm VM has the hardware of its source: "
 	switch {
 	case r.cpus != 0 && r.cpus != source.CPUs:
 		return unsupported(containerField+"resources[cpu]", fmt.Sprintf("%s%d CPUs", fixed, source.CPUs))
@@ -239,7 +239,7 @@ func (r vmRequest) checkWarmSource(source spec.Status) error {
 	case r.diskSize != 0 && r.diskSize != source.Storage:
 		return unsupported(annotationField(diskKey), fixed+size.Format(source.Storage))
 	case r.network.name != userNetwork && r.network.name != offlineNetwork:
-		return unsupported(annotationField(networkKey), "a warm clone keeps its source's MAC, so it needs the network user or offline")
+		return unsupported(annotationField(networkKey), "a warm VM keeps its source's MAC, so it needs the network user or offline")
 	}
 	return nil
 }

@@ -115,7 +115,7 @@ func images(t *testing.T, h *harness.Host, c client) {
 	equal(t, "the last progress", pushed.Progress.Done, pushed.Progress.Total)
 	byRef := fmt.Sprintf(`{"ref": %q}`, ref)
 	equal(t, "what the registry has", fetch[image.View](c, "POST /v1/images/remote", byRef).ID, pulled.Result.ID)
-	equal(t, "the tags", strings.Join(fetch[[]string](c, "POST /v1/images/tags", byRef), " "), "pushed")
+	equal(t, "the tags", strings.Join(fetch[struct{ Tags []string }](c, "POST /v1/images/tags", byRef).Tags, " "), "pushed")
 	c.ok("DELETE /v1/images/"+ref, "")
 	c.fails(404, "not found", "GET /v1/images/"+ref, "")
 	equal(t, "what was pushed", c.open("POST /v1/images/pull", fmt.Sprintf(`{"ref": %q}`, ref)).finish().Result.ID, pulled.Result.ID)

@@ -43,6 +43,7 @@ func testPods(t *testing.T, c *cluster.Cluster) {
 		{"a command has its environment", "warm-command", warm.command},
 		{"a pod has its own rules", "warm-rules", warm.rules},
 		{"a pod mounts a share", "warm-share", warm.share},
+		{"a listed image resumes", "warm-image", warm.image},
 		{"logs, exec and port-forward", "warm-streams", warm.streams},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -50,7 +51,7 @@ func testPods(t *testing.T, c *cluster.Cluster) {
 			c := c.In(t)
 			h := harness.New(t)
 			h.SuspendedClone("golden")
-			node := c.Node(h, test.node, "--slots", "8", "--warm-source", "golden", "--share", "work="+sharedFolder(h)).Up()
+			node := c.Node(h, test.node, "--slots", "8", "--warm-source", "golden", "--warm-image", "listed:1", "--share", "work="+sharedFolder(h)).Up()
 			test.run(warm{c, t, node})
 			c.Eventually("the pods' VMs to go", func() bool { return slices.Equal(node.Files("machines"), []string{"golden"}) })
 		})
@@ -94,6 +95,25 @@ func (w warm) rules() {
 	awaitEvent(w.Cluster, "involvedObject.name=rules", "the host's loopback; to let it through, add metadata.annotations[cocoon-macos/allow]=host:")
 }
 
+func (w warm) image() {
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	saved := w.node.OK("vm", "clone", "--warm", "--rm", "golden", "--", "sh", "-c", bootID)
+	w.node.OK("vm", "commit", "--warm", "golden", "listed:1")
+	w.node.OK("image", "tag", "listed:1", "unlisted:1")
+	bootOf := func(name string) string {
+		spec := w.spec(name, bootID)
+		clear(spec.Annotations)
+		spec.Spec.Containers[0].Image = name + ":1"
+		spec.Spec.Containers[0].Resources = corev1.ResourceRequirements{} // the image has them
+		w.Create(spec).AwaitExit(0)
+		return w.Kubectl("logs", name)
+	}
+	equal(w.t, "the boot of a listed image's pod", bootOf("listed"), saved)
+	if bootOf("unlisted") == saved {
+		w.t.Error("a pod has loaded RAM that the operator has not listed")
+	}
+}
+
 func (w warm) command() {
 	w.node.OK("vm", "start", "--wait", "golden")
 	w.node.Shell("golden", "echo warm >/tmp/mark")
@@ -128,7 +148,7 @@ func (w warm) command() {
 
 	spec = w.spec("larger", "true")
 	spec.Spec.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1Gi")
-	contains(w.t, "the message", w.Create(spec).AwaitExit(128).Status.Message, "resources[memory]: a warm clone has the hardware of its source")
+	contains(w.t, "the message", w.Create(spec).AwaitExit(128).Status.Message, "resources[memory]: a warm VM has the hardware of its source")
 }
 
 func (w warm) streams() {

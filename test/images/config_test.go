@@ -191,3 +191,21 @@ func TestADamagedConfigIsNoticed(t *testing.T) {
 	h.Says(1, "is damaged", "vm", "create", "golden")
 	h.OK("image", "rm", "golden")
 }
+
+func TestTheHostsLimitsCountAnImagesMemory(t *testing.T) {
+	t.Parallel()
+	registry := remote.Distribution(t, remote.Options{})
+	author := harness.New(t)
+	for _, memory := range []string{"256", "2048"} {
+		author.OK(harness.Small("create", memory, harness.BlankDisk(t), "--memory", memory)...)
+		author.OK("vm", "commit", memory, registry.Ref(memory))
+		author.OK("image", "push", registry.Ref(memory))
+	}
+	h := harness.New(t).WithHaltingFirmware()
+	h.OK("limit", "--memory", "1G")
+	h.Says(4, "2GiB", "vm", "run", registry.Ref("2048"))
+	if layers := h.Layers(); len(layers) > 0 {
+		t.Errorf("an image that can never start was pulled: %q", layers)
+	}
+	h.OK("vm", "run", registry.Ref("256"))
+}

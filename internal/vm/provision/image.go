@@ -13,11 +13,14 @@ import (
 	"cocoon-macos/internal/vm/store"
 )
 
+func (r Request) resolveOptions(ctx context.Context) image.ResolveOptions {
+	return image.ResolveOptions{AllowFiles: r.ImageMayBeFile, Policy: r.Pull, Pull: image.PullOptions{Progress: event.Reporter(ctx)}}
+}
+
 // useImage gives the draft its image's disk, and its image's defaults for the settings that the request leaves out.
 func useImage(ctx context.Context, s *store.Store, work *layer.Work, d *draft) error {
 	request := d.request
-	options := image.ResolveOptions{AllowFiles: request.ImageMayBeFile, Policy: request.Pull, Pull: image.PullOptions{Progress: event.Reporter(ctx)}}
-	source, err := s.Images.Resolve(ctx, work, request.Image, options)
+	source, err := s.Images.Resolve(ctx, work, request.Image, request.resolveOptions(ctx))
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,9 @@ func planWithPlace(ctx context.Context, s *store.Store, request Request, start s
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := pinMemory(ctx, s, d); err != nil {
+		return nil, nil, err
+	}
 	place := power.PlaceFor(s, d.Record)
 	for {
 		err := place.Take(ctx)
@@ -33,11 +36,34 @@ func planWithPlace(ctx context.Context, s *store.Store, request Request, start s
 	}
 }
 
+// pinMemory gives the draft its image's memory ahead of the pull, if the host's limits count that.
+// It then stays as if it were given, so that a tag which moves meanwhile cannot outgrow the place.
+func pinMemory(ctx context.Context, s *store.Store, d *draft) error {
+	request := &d.request
+	if request.Clone != nil || request.Image == "" || request.Settings.Has(spec.Memory) {
+		return nil
+	}
+	limits, err := power.Capacity(s).Limits()
+	if err != nil || limits.MemoryMiB == 0 {
+		return err
+	}
+	config, err := s.Images.PeekConfig(ctx, request.Image, request.resolveOptions(ctx))
+	if err != nil {
+		return err
+	}
+	if config != nil && config.Defaults.MemoryMiB != 0 {
+		d.Hardware.MemoryMiB = config.Defaults.MemoryMiB
+	}
+	spec.Memory.Set(&request.Settings, d.Hardware.MemoryMiB)
+	spec.Memory.Set(&request.Explicit, d.Hardware.MemoryMiB)
+	return d.Hardware.Check()
+}
+
 // awaitPlace waits for the draft's place and then plans the VM again, since a clone's source may have been replaced meanwhile.
 func awaitPlace(ctx context.Context, s *store.Store, d *draft, place *capacity.Place, start spec.Start) (*draft, error) {
 	request := d.request
 	if request.Clone == nil && request.Image != "" { // a mistyped name must not wait its turn to fail
-		if err := s.Images.CheckSource(request.Image, request.ImageMayBeFile); err != nil {
+		if err := s.Images.CheckSource(request.Image, request.resolveOptions(ctx)); err != nil {
 			return nil, err
 		}
 	}
