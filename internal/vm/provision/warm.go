@@ -58,7 +58,7 @@ func useWarmImage(ctx context.Context, s *store.Store, work *layer.Work, d *draf
 		return useImageAfterAll(ctx, s, work, d, source)
 	}
 	d.Hardware.Loader = saved.Boot.Loader
-	d.request.Settings = d.request.Settings.WithoutSavedRAM() // they are the image's, or defaults of this host's that do not count
+	d.request.Settings = d.request.Settings.ForWarmClone() // they are the image's, or defaults of this host's that do not count
 	if err := d.setSpec(hardware, d.request.Settings); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"slices"
 
 	"cocoon-macos/internal/image"
 )
@@ -55,10 +54,4 @@ func FromImage(config *image.Config, hasLoader bool) (Spec, error) {
 		return Spec{}, err
 	}
 	return change.Apply(Default())
-}
-
-// WithoutSavedRAM returns the change without the settings that saved RAM depends on.
-func (c Change) WithoutSavedRAM() Change {
-	c.given = slices.DeleteFunc(c.Given(), func(setting Setting) bool { return setting.Describe().SavedRAM })
-	return c
 }
