@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,12 +25,14 @@ const githubDrainTimeout = 6 * time.Hour
 func (a *app) githubCommand() *cobra.Command {
 	config := github.Config{Version: version}
 	var vm runnerFlags
+	var warmImage string
 	isComplete := func(_ *cobra.Command, args []string) error {
+		sources := slices.DeleteFunc(append([]string{config.Source.Warm, warmImage}, args...), func(name string) bool { return name == "" })
 		switch {
 		case config.URL == "" || config.Name == "":
 			return errors.New("a scale set needs --url and --name")
-		case (len(args) == 1) == (config.Source.Warm != ""):
-			return errors.New("name either an IMAGE or, with --warm, a suspended VM")
+		case len(sources) != 1:
+			return errors.New("name either an IMAGE or, with --warm, a suspended VM, or a --warm-image")
 		}
 		return nil
 	}
@@ -41,6 +44,8 @@ func (a *app) githubCommand() *cobra.Command {
 			"At a signal it takes no more jobs, and lets those that run finish. After a second signal or a kill they run on,\n" +
 			"and the next start takes them over. It is tested against a mock, not against GitHub.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) (err error) {
+			config.Source.Image = warmImage
+			config.Source.Resume = warmImage != ""
 			if len(args) == 1 {
 				config.Source.Image = args[0]
 			}
@@ -69,6 +74,7 @@ func (a *app) githubCommand() *cobra.Command {
 	})
 	addGroup(cmd.Flags(), groupPool, func(flags *pflag.FlagSet) {
 		flags.StringVar(&config.Source.Warm, "warm", "", "give each job a warm clone of the suspended `VM`, in place of IMAGE")
+		flags.StringVar(&warmImage, "warm-image", "", "resume the RAM of this `IMAGE`, which you trust, for each job, in place of a boot")
 		flags.IntVar(&config.MinIdle, "min-idle", 0, "keep `N` runners ready for a job")
 		flags.IntVar(&config.Max, "max", 2, "have at most `N` VMs, idle ones included")
 		flags.StringVar(&config.RunnerDir, "runner-dir", "actions-runner", "the guest's `DIR` for the runner and its run.sh, absolute or in the home folder")

@@ -56,6 +56,7 @@ func (a *app) gitlabPrepareCommand() *cobra.Command {
 	var (
 		vm            runnerFlags
 		allowed, warm []string
+		warmImages    []string
 		fallback      string
 		options       gitlab.Options
 	)
@@ -63,13 +64,14 @@ func (a *app) gitlabPrepareCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&allowed, "allow-image", nil, "let a job name the images that match `PATTERN`, in which * stays between slashes and ** does not (repeatable)")
 	flags.StringSliceVar(&warm, "warm", nil, "let a job name the suspended `VM` as its image, and get a warm clone (repeatable)")
+	flags.StringSliceVar(&warmImages, "warm-image", nil, "let a job name `IMAGE`, which you trust, and resume its RAM (repeatable)")
 	flags.StringVar(&fallback, "default-image", "", "the `IMAGE`, or the VM given to --warm, for a job that names none")
 	vm.add(flags)
 	addGroup(flags, groupWait, func(flags *pflag.FlagSet) {
 		timeoutFlag(flags, &options.QueueTimeout, "queue-timeout", spec.DefaultQueueTimeout, "how long to wait for a place on the host")
 	})
 	cmd.RunE = a.gitlabStage(func(ctx context.Context, e *engine.Engine, call gitlabCall) (err error) {
-		options.Sources, err = gitlab.ParseSources(allowed, warm, fallback)
+		options.Sources, err = gitlab.ParseSources(allowed, warm, warmImages, fallback)
 		if err != nil {
 			return err
 		}

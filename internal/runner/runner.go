@@ -12,10 +12,11 @@ import (
 	"cocoon-macos/internal/vm/spec"
 )
 
-// Source is what a job's VM is made from. Exactly one field is set.
+// Source is what a job's VM is made from: an Image or a Warm VM.
 type Source struct {
-	Image string
-	Warm  string // a suspended VM, of which the job gets a warm clone
+	Image  string
+	Resume bool   // the image's RAM, which the operator trusts
+	Warm   string // a suspended VM, of which the job gets a warm clone
 }
 
 func (s Source) String() string { return s.Image + s.Warm }
@@ -28,7 +29,7 @@ type Template struct {
 
 // Request describes one job's VM. It reads a warm source's policy, so call it anew for each job.
 func (t Template) Request(ctx context.Context, e *engine.Engine, source Source, name string) (provision.Request, error) {
-	request := provision.Request{Name: name, Image: source.Image}
+	request := provision.Request{Name: name, Image: source.Image, Warm: source.Resume}
 	inherited := egress.Policy{Mode: egress.Open}
 	if source.Warm != "" {
 		request.Clone = &provision.Origin{VM: source.Warm, Warm: true}

@@ -9,6 +9,8 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/vm/provision"
+	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/wait"
 )
 
@@ -75,8 +77,9 @@ func runScript(ctx context.Context, client *guest.Client, script, name string, c
 }
 
 // startRunner runs run.sh to its end. The secret travels as a variable, which is in no argv on either side.
-func startRunner(ctx context.Context, client *guest.Client, name, dir, jitConfig string) (exit, error) {
-	return runScript(ctx, client, startScript, name, guest.Command{Dir: dir, Env: []string{jitVariable + "=" + jitConfig}})
+func startRunner(ctx context.Context, vm *provision.Instance, dir, jitConfig string) (exit, error) {
+	command := guest.Command{Dir: dir, Env: []string{jitVariable + "=" + jitConfig}}
+	return runScript(ctx, vm.Client, startScript, vm.Started.Name, spec.WithCommandDefaults(command, vm.Started.DefaultEnv, ""))
 }
 
 // followOnce logs in anew, and waits for the end of a runner that was started earlier.

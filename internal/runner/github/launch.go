@@ -7,7 +7,6 @@ import (
 
 	"cocoon-macos/internal/capacity"
 	"cocoon-macos/internal/event"
-	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/wait"
 )
@@ -55,13 +54,13 @@ func (p *pool) launch(ctx context.Context, in *instance) (exit, error) {
 	pending := make(chan registration, 1)
 	go func() { pending <- p.register(registering, in.name) }()
 
-	client, err := p.boot(ctx, in)
+	vm, err := p.boot(ctx, in)
 	if err != nil {
 		stopRegistering()
 		<-pending
 		return exit{}, err
 	}
-	defer client.Close()
+	defer vm.Client.Close()
 	registered := <-pending
 	if time.Since(registered.at) > maxConfigAge {
 		registered = p.register(ctx, in.name)
@@ -76,7 +75,7 @@ func (p *pool) launch(ctx context.Context, in *instance) (exit, error) {
 		return exit{}, context.Cause(ctx)
 	}
 	event.Noticef(ctx, "%s is up", in.name)
-	exit, err := startRunner(ctx, client, in.name, p.config.RunnerDir, registered.jitConfig)
+	exit, err := startRunner(ctx, vm, p.config.RunnerDir, registered.jitConfig)
 	if err != nil {
 		exit, err = p.followAgain(ctx, in, err)
 	}
@@ -106,8 +105,8 @@ func (p *pool) request(ctx context.Context, name string) (provision.Request, err
 	return request, err
 }
 
-// boot returns a login to a new VM that has the runner's files.
-func (p *pool) boot(ctx context.Context, in *instance) (*guest.Client, error) {
+// boot returns a new VM, logged in, that has the runner's files.
+func (p *pool) boot(ctx context.Context, in *instance) (*provision.Instance, error) {
 	request, err := p.request(ctx, in.name)
 	if err != nil {
 		return nil, err
@@ -121,7 +120,7 @@ func (p *pool) boot(ctx context.Context, in *instance) (*guest.Client, error) {
 	}
 	p.change(func() { in.vmid = vm.Started.VMID })
 	if p.archive == nil {
-		return vm.Client, nil
+		return vm, nil
 	}
 	err = wait.Within(ctx, copyTimeout, "it did not finish", func(ctx context.Context) error {
 		return p.archive.copyTo(ctx, vm.Client, p.config.RunnerDir)
@@ -130,5 +129,5 @@ func (p *pool) boot(ctx context.Context, in *instance) (*guest.Client, error) {
 		_ = vm.Client.Close()
 		return nil, fmt.Errorf("cannot copy the runner in: %w", err)
 	}
-	return vm.Client, nil
+	return vm, nil
 }

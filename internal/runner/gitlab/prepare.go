@@ -50,14 +50,14 @@ func startVM(ctx context.Context, e *engine.Engine, job Job, source runner.Sourc
 	l := newLease(job)
 	ctx, stop := l.whileWanted(ctx)
 	defer stop()
-	// The default is the operator's own choice, and is used as `vm run` would use it.
-	if source.Image != "" && source != o.Sources.fallback {
+	// The default and the warm images are the operator's own choice, and are used as `vm run` would use them.
+	if source.Image != "" && source != o.Sources.fallback && !source.Resume {
 		if err := ensureImage(ctx, e, job, source.Image); err != nil {
 			return power.Started{}, err
 		}
 	}
 	// On a runner that has both, the hardware is meant for the images.
-	if source.Warm != "" && o.Sources.hasImages() {
+	if (source.Warm != "" || source.Resume) && o.Sources.bootsImages() {
 		o.Template.Settings = o.Template.Settings.ForWarmClone()
 	}
 	request, err := o.Template.Request(ctx, e, source, l.VM)

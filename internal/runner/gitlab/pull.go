@@ -23,6 +23,7 @@ func ensureImage(ctx context.Context, e *engine.Engine, job Job, name string) er
 	if err != nil {
 		return err
 	}
+	options.NoRAM = true
 	_, err = e.PullImage(ctx, name, options)
 	return err
 }

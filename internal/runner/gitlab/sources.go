@@ -14,13 +14,14 @@ import (
 
 // Sources are what the operator lets a job's `image:` name.
 type Sources struct {
-	allowed  []pattern
-	warm     []string
-	fallback runner.Source // for a job that names none
+	allowed    []pattern
+	warm       []string
+	warmImages []string
+	fallback   runner.Source // for a job that names none
 }
 
-// ParseSources takes patterns of images, the names of suspended VMs, and the default, which is an image or one of those VMs.
-func ParseSources(allowed, warm []string, fallback string) (Sources, error) {
+// ParseSources takes patterns of images, the names of suspended VMs and of warm images, and the default, which is an image or one of those VMs.
+func ParseSources(allowed, warm, warmImages []string, fallback string) (Sources, error) {
 	var s Sources
 	for _, text := range allowed {
 		p, err := parsePattern(text)
@@ -36,6 +37,13 @@ func ParseSources(allowed, warm []string, fallback string) (Sources, error) {
 		}
 		s.warm = append(s.warm, name)
 	}
+	for _, name := range warmImages {
+		ref, err := image.ParseReference(name)
+		if err != nil {
+			return Sources{}, fmt.Errorf("--warm-image: %w", err)
+		}
+		s.warmImages = append(s.warmImages, ref.String())
+	}
 	fallback = strings.TrimSpace(fallback)
 	switch {
 	case slices.Contains(s.warm, fallback):
@@ -45,15 +53,22 @@ func ParseSources(allowed, warm []string, fallback string) (Sources, error) {
 		if err != nil {
 			return Sources{}, fmt.Errorf("--default-image: %w", err)
 		}
-		s.fallback.Image = ref.String()
-	case len(allowed)+len(warm) == 0:
-		return Sources{}, fault.Invalid.Errorf("no job could run; give --allow-image, --warm or --default-image in prepare_args")
+		s.fallback = s.imageSource(ref)
+	case len(allowed)+len(warm)+len(warmImages) == 0:
+		return Sources{}, fault.Invalid.Errorf("no job could run; give --allow-image, --warm, --warm-image or --default-image in prepare_args")
 	}
 	return s, nil
 }
 
 // hasImages reports whether any job can get a VM that boots.
-func (s Sources) hasImages() bool { return len(s.allowed) > 0 || s.fallback.Image != "" }
+func (s Sources) imageSource(ref image.Reference) runner.Source {
+	return runner.Source{Image: ref.String(), Resume: slices.Contains(s.warmImages, ref.String())}
+}
+
+// bootsImages reports whether any job can get a cold boot.
+func (s Sources) bootsImages() bool {
+	return len(s.allowed) > 0 || s.fallback.Image != "" && !s.fallback.Resume
+}
 
 // choose returns what a job's `image:` stands for.
 func (s Sources) choose(name string) (runner.Source, error) {
@@ -69,16 +84,16 @@ func (s Sources) choose(name string) (runner.Source, error) {
 	if err != nil {
 		return runner.Source{}, s.refuse(err)
 	}
-	source := runner.Source{Image: ref.String()}
-	if source == s.fallback || slices.ContainsFunc(s.allowed, func(p pattern) bool { return p.matches(ref) }) {
+	source := s.imageSource(ref)
+	if source == s.fallback || source.Resume || slices.ContainsFunc(s.allowed, func(p pattern) bool { return p.matches(ref) }) {
 		return source, nil
 	}
 	return runner.Source{}, s.refuse(fmt.Errorf("the image %s is not allowed", ref))
 }
 
 func (s Sources) refuse(reason error) error {
-	choices := slices.Clone(s.warm)
-	if s.fallback.Image != "" {
+	choices := slices.Concat(s.warm, s.warmImages)
+	if s.fallback.Image != "" && !s.fallback.Resume {
 		choices = append(choices, s.fallback.Image)
 	}
 	for _, p := range s.allowed {

@@ -20,7 +20,7 @@ func TestAPatternMatchesTheCanonicalReference(t *testing.T) {
 		{"r.example/mac@*", "r.example/mac:1" + digest, "r.example/mac:1"},
 		{"**", "xcode r.example/a/b:1", "/etc/passwd ./disk.qcow2 ../disk.qcow2 ~/disk https://r.example/disk.qcow2 file:///disk"},
 	} {
-		sources, err := ParseSources([]string{c.pattern}, nil, "")
+		sources, err := ParseSources([]string{c.pattern}, nil, nil, "")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -39,7 +39,7 @@ func TestAPatternMatchesTheCanonicalReference(t *testing.T) {
 
 func TestAPatternThatCanMatchNothingIsRefused(t *testing.T) {
 	for _, text := range []string{"", "https://r.example/*", "/images/*", "Xcode:*", "xcode:1?", "xcode:{1,2}", "a:* b:*"} {
-		if _, err := ParseSources([]string{text}, nil, ""); err == nil || !strings.Contains(err.Error(), "can match no image") {
+		if _, err := ParseSources([]string{text}, nil, nil, ""); err == nil || !strings.Contains(err.Error(), "can match no image") {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}
@@ -54,10 +54,13 @@ func TestTheDefaultAndWarmSourcesNeedNoPattern(t *testing.T) {
 		{"xcode", "xcode:latest", runner.Source{Image: "xcode:latest"}},
 		{"xcode", "golden", runner.Source{Warm: "golden"}},
 		{"golden", "", runner.Source{Warm: "golden"}},
+		{"xcode", "ready:latest", runner.Source{Image: "ready:latest", Resume: true}},
+		{"ready", "", runner.Source{Image: "ready:latest", Resume: true}},
+		{"xcode", "ready:2", runner.Source{}},
 		{"golden", "other", runner.Source{}},
 		{"", "", runner.Source{}},
 	} {
-		sources, err := ParseSources(nil, []string{"golden"}, c.fallback)
+		sources, err := ParseSources(nil, []string{"golden"}, []string{"ready"}, c.fallback)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -53,16 +53,18 @@ func TestAJobFromConfigToCleanup(t *testing.T) {
 
 func TestAFailedScriptGivesItsCodeAndWhatWasRefused(t *testing.T) {
 	t.Parallel()
-	h, flags := withGolden(t)
+	h, _ := withGolden(t)
+	h.OK("vm", "set", "golden", "--default-env", "FROM=image")
+	h.OK("vm", "commit", "--warm", "golden", "ready")
 	j := newJob(h, "")
-	j.prepare(flags...)
+	j.stage(0, "unpacking the RAM", "prepare", "--warm-image", "ready", "--default-image", "ready")
 	_, port := harness.Listen(t)
 	onHost := fmt.Sprintf("(: </dev/tcp/10.0.2.2/%d) || exit 37", port)
 	j.stage(buildFailure, fmt.Sprintf("add --allow host:%d", port), j.script("step_script", onHost)...)
 	if code := harness.Must[[]byte](t)(os.ReadFile(j.exitCodeFile())); string(code) != "37" {
 		t.Errorf("the exit code file holds %q", code)
 	}
-	j.stage(0, "", j.script("after_script", "true")...)
+	j.stage(0, "", j.script("after_script", `test "$FROM" = image`)...)
 	j.cleanup()
 	if listed := listedAs(h, joblist.Failed); listed.ExitCode == nil || *listed.ExitCode != 37 {
 		t.Errorf("the job is listed as %+v", listed)
