@@ -86,12 +86,17 @@ func cut(path string) error {
 		return err
 	}
 	defer file.Close()
-	start, err := keptFrom(file) // a new start may have replaced the file meanwhile
+	return CutOpen(file) // a new start may have replaced the file meanwhile
+}
+
+// CutOpen frees all but the end of a log that is open for writing.
+func CutOpen(file *os.File) error {
+	start, err := keptFrom(file)
 	if err != nil || start == 0 {
 		return err
 	}
 	if err := freeStart(file, start); err != nil {
-		return &fs.PathError{Op: "cut", Path: path, Err: err}
+		return &fs.PathError{Op: "cut", Path: file.Name(), Err: err}
 	}
 	return nil
 }

@@ -41,9 +41,11 @@ func callFilter() []bpf.Instruction {
 	)
 }
 
-// restrictCalls puts every thread of this process under callFilter, for good.
-func restrictCalls() error {
-	raw, err := bpf.Assemble(callFilter())
+func restrictCalls() error { return addFilter(callFilter()) }
+
+// addFilter puts every thread of this process under a filter, for good.
+func addFilter(instructions []bpf.Instruction) error {
+	raw, err := bpf.Assemble(instructions)
 	if err != nil {
 		return err
 	}

@@ -4,4 +4,9 @@ package process
 
 import "errors"
 
-func restrictCalls() error { return errors.New("confining a process needs x86-64 Linux") }
+var errNoSeccomp = errors.New("confining a process needs x86-64 Linux")
+
+func restrictCalls() error { return errNoSeccomp }
+
+// ForbidFileChanges needs x86-64 Linux.
+func ForbidFileChanges() error { return errNoSeccomp }

@@ -135,7 +135,6 @@ func (w *logWriter) forget() { clear(w.written) }
 // cappedLog cuts a log as it is written, so that an idle network needs no timer for that.
 type cappedLog struct {
 	file  *os.File
-	path  string
 	uncut int64
 }
 
@@ -143,7 +142,7 @@ func (l *cappedLog) Write(line []byte) (int, error) {
 	const checkEvery = 64 * size.KiB
 	if l.uncut += int64(len(line)); l.uncut > checkEvery {
 		l.uncut = 0
-		_ = logfile.Cut(l.path) // the supervisor cuts it too, and says if that fails
+		_ = logfile.CutOpen(l.file) // the supervisor cuts it too, and says if that fails
 	}
 	_, _ = l.file.Write(line)
 	return len(line), nil // an encoder would give up for good at the first error

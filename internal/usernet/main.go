@@ -12,7 +12,6 @@ import (
 
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/size"
-	"cocoon-macos/internal/state"
 )
 
 // Command is the hidden command of the cocoon-macos binary that calls Main.
@@ -40,6 +39,9 @@ func Main(ctx context.Context) error {
 	if err := process.RestrictSelf(); err != nil {
 		return err
 	}
+	if err := process.ForbidFileChanges(); err != nil {
+		return err
+	}
 	debug.SetMemoryLimit(memoryTarget)
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -63,7 +65,7 @@ func Main(ctx context.Context) error {
 		return errors.New("the private socket is no Unix socket")
 	}
 	n, err := newNetwork(cable, rules, surroundings{
-		log:         &cappedLog{file: os.NewFile(logFD, "log"), path: string(state.NetworkLog)},
+		log:         &cappedLog{file: os.NewFile(logFD, "log")},
 		names:       loadNames(os.NewFile(namesFD, "names")),
 		nameServers: hostNameServers,
 		isOnHost:    isOnHost,

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	kills = flag.Int("kills", 64, "how many commands TestKills kills")
+	kills = flag.Int("kills", 64, "how many commands TestKills kills; at least one for each scenario")
 	seed  = flag.Uint64("seed", 1, "the seed of every random choice")
 	only  = flag.String("scenarios", "", "have TestKills kill only in the scenarios that match")
 )
@@ -212,9 +212,10 @@ func TestKills(t *testing.T) {
 	points := plan(experiments)
 	interrupted, stop := signal.NotifyContext(t.Context(), os.Interrupt) // leaves no VM running
 	defer stop()
+	wanted := int64(max(*kills, len(experiments)))
 	var begun, killed, failed atomic.Int64
 	inParallel(func(i int) bool {
-		if begun.Add(1) > int64(*kills) || interrupted.Err() != nil {
+		if begun.Add(1) > wanted || interrupted.Err() != nil {
 			return false
 		}
 		p := points[i%len(points)]
@@ -228,7 +229,7 @@ func TestKills(t *testing.T) {
 		return passed || failed.Add(1) < maxFailures
 	})
 	t.Logf("%d kills among the %d steps of %d scenarios, in %s", killed.Load(), len(points), len(experiments), time.Since(began).Round(time.Second))
-	if killed.Load() < int64(*kills) {
-		t.Errorf("that is fewer than %d", *kills)
+	if killed.Load() < wanted {
+		t.Errorf("that is fewer than %d", wanted)
 	}
 }
