@@ -1,7 +1,6 @@
 package mounts
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,8 +10,6 @@ import (
 
 	"cocoon-macos/test/harness"
 )
-
-var entries = flag.Int("entries", 3000, "how many entries the guest lists in one folder")
 
 func TestTheKernelsClient(t *testing.T) {
 	t.Parallel()
@@ -116,9 +113,11 @@ func rsync(t *testing.T, s sharing) {
 	}
 }
 
+// BenchmarkMountLargeFolder does this with 100,000.
 func largeFolder(_ *testing.T, s sharing) {
-	for i := range *entries {
+	const entries = 3000
+	for i := range entries {
 		s.write(fmt.Sprint("many/", i), "")
 	}
-	s.sees(fmt.Sprint(*entries, *entries), "find src/many -mindepth 1 >list; echo $(wc -l <list) $(sort -u list | wc -l)")
+	s.sees(fmt.Sprint(entries, entries), "find src/many -mindepth 1 >list; echo $(wc -l <list) $(sort -u list | wc -l)")
 }

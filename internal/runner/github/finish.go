@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/runner"
 	"cocoon-macos/internal/wait"
 )
 
@@ -54,6 +55,7 @@ func (p *pool) finishFailed(ctx context.Context, in *instance, failure error) {
 func (p *pool) finishExited(ctx context.Context, in *instance, result exit) {
 	refusals := p.refusals(ctx, in.name) // the log goes with the VM, before the outcome is known
 	p.change(func() { in.enter(exited) })
+	runner.FlushMounts(ctx, p.engine, in.name)
 	wasRegistered := p.discard(ctx, in)
 	state := p.stateOf(in)
 	if state.retiring && !state.busy { // it has noticed its removal before we could end it

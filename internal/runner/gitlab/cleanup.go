@@ -6,11 +6,13 @@ import (
 
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/runner"
 	"cocoon-macos/internal/wait"
 )
 
 // Cleanup removes the job's VM, also after a cancellation. A missing one is no error.
 func Cleanup(ctx context.Context, e *engine.Engine, job Job) error {
+	runner.FlushMounts(ctx, e, job.VMName())
 	ctx, cancel := wait.ForUndo(ctx)
 	defer cancel()
 	if vm, err := e.Inspect(ctx, job.VMName()); err == nil {
