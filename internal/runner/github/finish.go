@@ -21,7 +21,7 @@ func (p *pool) finish(ctx context.Context, in *instance, result exit, err error)
 	case err != nil:
 		p.finishFailed(ctx, in, err)
 	case result.code != 0:
-		p.finishFailed(ctx, in, fmt.Errorf("run.sh has exited with %d%s", result.code, result.quoted()))
+		p.finishFailed(ctx, in, fmt.Errorf("its runner has exited with %d%s", result.code, result.quoted()))
 	default:
 		p.finishExited(ctx, in, result)
 	}

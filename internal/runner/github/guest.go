@@ -17,9 +17,11 @@ import (
 // jitVariable is where the runner looks for its one-job secret.
 const jitVariable = "ACTIONS_RUNNER_INPUT_JITCONFIG"
 
-// startScript runs run.sh. It leaves its pid, the output and the exit code in files whose names begin with $1.
+// startScript runs run.sh in the folder $2. It leaves its pid, the output and the exit code in files whose names begin with $1.
 // So the runner does not depend on the connection, and followScript can take over after that is lost.
 const startScript = `
+[ -x "$2/run.sh" ] || { echo "the guest has no $2/run.sh; give --copy-runner, or the runner's folder as --runner-dir"; exit 127; }
+cd -- "$2" || exit
 echo $$ >"$1.pid" || exit
 ./run.sh </dev/null >"$1.log" 2>&1
 code=$?
@@ -67,9 +69,11 @@ func (l *limitedText) String() string {
 	return strings.TrimSpace(l.text.String())
 }
 
-func runScript(ctx context.Context, client *guest.Client, script, name string, command guest.Command) (exit, error) {
+// filesOf is how the names of a runner's files in the guest begin. They are hidden from a job's rm -r /tmp/*.
+func filesOf(runner string) string { return "/tmp/." + runner }
+
+func runScript(ctx context.Context, client *guest.Client, command guest.Command) (exit, error) {
 	var output limitedText
-	command.Args = []string{"/bin/sh", "-c", script, "sh", "/tmp/." + name} // hidden from a job's rm -r /tmp/*
 	command.Stdout = &output
 	command.Stderr = &output
 	code, err := client.Exec(ctx, command)
@@ -78,14 +82,15 @@ func runScript(ctx context.Context, client *guest.Client, script, name string, c
 
 // startRunner runs run.sh to its end. The secret travels as a variable, which is in no argv on either side.
 func startRunner(ctx context.Context, vm *provision.Instance, dir, jitConfig string) (exit, error) {
-	command := guest.Command{Dir: dir, Env: []string{jitVariable + "=" + jitConfig}}
-	return runScript(ctx, vm.Client, startScript, vm.Started.Name, spec.WithCommandDefaults(command, vm.Started.DefaultEnv, ""))
+	command := guest.Command{Env: []string{jitVariable + "=" + jitConfig}}
+	command = command.WithScript(startScript, filesOf(vm.Started.Name), strings.TrimPrefix(dir, "~/"))
+	return runScript(ctx, vm.Client, spec.WithCommandDefaults(command, vm.Started.DefaultEnv, ""))
 }
 
 // followOnce logs in anew, and waits for the end of a runner that was started earlier.
 func (p *pool) followOnce(ctx context.Context, in *instance) (result exit, err error) {
 	err = p.engine.WithGuest(ctx, in.name, guest.Login{}, func(client *guest.Client) (err error) {
-		result, err = runScript(ctx, client, followScript, in.name, guest.Command{})
+		result, err = runScript(ctx, client, guest.Command{Args: []string{"/bin/sh", "-c", followScript, "sh", filesOf(in.name)}})
 		return err
 	})
 	return result, err

@@ -154,3 +154,13 @@ func TestMistakesAreRefusedAtTheStart(t *testing.T) {
 	}
 	s.nothingLeft()
 }
+
+func TestAGuestWithoutTheRunnerIsNamedAndTriedAgain(t *testing.T) {
+	s := newWarmSite(t)
+	runner := s.serve("--warm", "golden", "--min-idle", "1", "--allow", "host:"+s.github.Port)
+	runner.awaitLog("its runner must reach GitHub")
+	runner.awaitLog("the guest has no actions-runner/run.sh; give --copy-runner")
+	harness.Eventually(t, "a second runner", func() bool { return s.github.Calls(mockgithub.Register) > 1 })
+	runner.stop()
+	s.nothingLeft()
+}
