@@ -17,11 +17,12 @@ func (s *Server) doctor(c *call, _ none) ([]host.Check, error) {
 func (s *Server) df(c *call, _ none) (gc.Usage, error) { return s.engine.DiskUsage(c.ctx) }
 
 type gcRequest struct {
-	DryRun bool `json:"dry_run,omitempty"`
+	DryRun     bool `json:"dry_run,omitempty"`
+	BuildCache bool `json:"build_cache,omitempty" jsonschema:"remove every cached step of builds too"`
 }
 
 func (s *Server) collect(c *call, in gcRequest) (gc.Report, error) {
-	return s.engine.CollectGarbage(c.ctx, in.DryRun)
+	return s.engine.CollectGarbage(c.ctx, gc.Options{DryRun: in.DryRun, BuildCache: in.BuildCache})
 }
 
 func (s *Server) verify(c *call, _ none) (gc.Verdict, error) {

@@ -112,6 +112,8 @@ func TestEveryFieldsTypeErrorAgreesWithItsSchema(t *testing.T) {
 			}
 			want := fmt.Sprintf("invalid: %s must be %s", name, words[kind])
 			switch {
+			case rt.op.upload == formType: // its JSON is in a part, and is decoded as a body is
+				continue
 			case rt.op.takesJSON(method):
 				f.expect(400, want, example(rt.pattern), fmt.Sprintf(`{%q: [[true]]}`, name))
 			case kind != "string":

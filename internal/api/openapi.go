@@ -123,6 +123,9 @@ func (rt route) describe(types *schemas, method, path string) endpoint {
 	}
 	in := types.of(rt.op.in)
 	switch {
+	case rt.op.upload == formType:
+		e.RequestBody = &payload{Required: true, Content: map[string]content{formType: {rt.op.describeForm(types.ref(rt.op.in))}}}
+		return e
 	case !rt.op.takesJSON(method):
 		for _, name := range in.PropertyOrder {
 			e.Parameters = append(e.Parameters, parameter{name, "query", slices.Contains(in.Required, name), in.Properties[name]})

@@ -39,7 +39,7 @@ type operation struct {
 	public  bool // needs no token
 	run     func(*call) error
 
-	// describeForm is set if a form may take the place of the JSON body. It is given that body's schema.
+	// describeForm is set if a form may or must take the place of the JSON body. It is given that body's schema.
 	describeForm func(request *jsonschema.Schema) *jsonschema.Schema
 
 	mayBeTask bool

@@ -70,6 +70,7 @@ func (s *Server) routeTable() []route {
 		{"POST /v1/images/tags", "imageTags", "List the tags of a repository in a registry", jsonOp(s.listTags)},
 		{"POST /v1/images/tag", "imageTag", "Give an image a further name", jsonOp(s.tagImage).creating()},
 		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhd, vhdx, vdi or dmg disk as an image", jsonOp(s.importImage).creating().uploading(bytesType).readingHeaders(ifNoneMatchHeader)},
+		{"POST /v1/images/build", "imageBuild", "Build an image from a Dockerfile in an uploaded tar", s.buildOp()},
 		{"POST /v1/images/save", "imageSave", "Download an image as one flat qcow2", rawOp(bytesType, s.saveImage)},
 
 		{"GET /v1/tasks", "taskList", "List the tasks that are running", jsonOp(s.listTasks)},

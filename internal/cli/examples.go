@@ -58,7 +58,11 @@ var exampleTexts = map[string]string{
 	"vm commit":    examples("vm commit mac xcode:1", "vm commit template xcode:warm --warm --with-password"),
 	"vm export":    examples("vm export mac registry.example.com/ci/xcode:1"),
 
-	"image pull":    examples("image pull " + publishedImage),
+	"image pull": examples("image pull " + publishedImage),
+	"image build": examples(
+		"image build -t xcode:1 .",
+		"image build -t xcode:1 --build-arg XCODE=26.1 --secret id=token,env=GH_TOKEN --storage 200G ci/mac",
+	),
 	"image import":  examples("image import mac_hdd_ng.img sonoma:14"),
 	"image list":    examples("image list"),
 	"image inspect": examples("image inspect xcode:1", "image inspect --remote registry.example.com/ci/xcode:1"),

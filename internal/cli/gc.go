@@ -15,10 +15,12 @@ import (
 func (a *app) gcCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "gc", Short: "Remove what no VM, snapshot or image needs", Args: takes(0, 0)}
 	cmd.Long = "Remove what no VM, snapshot or image needs: loose layers, paused downloads, and what killed commands left.\nIt is safe beside any other command."
-	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would go")
+	var o gc.Options
+	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "only say what would go")
+	cmd.Flags().BoolVar(&o.BuildCache, "build-cache", false, "remove every cached step of builds, and not only those unused for 30 days")
 	format := addFormatFlag(cmd)
 	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, _ []string) error {
-		report, err := e.CollectGarbage(ctx, *dryRun)
+		report, err := e.CollectGarbage(ctx, o)
 		if *format == formatJSON { // what was removed is shown even if not all could be
 			if printErr := printJSON(a, report); printErr != nil {
 				return printErr
@@ -26,7 +28,7 @@ func (a *app) gcCommand() *cobra.Command {
 			return err
 		}
 		each, total := "removed", "freed"
-		if *dryRun {
+		if o.DryRun {
 			each, total = "would remove", "would free"
 		}
 		for _, garbage := range report.Removed {
@@ -90,6 +92,9 @@ func (a *app) printVerdict(verdict gc.Verdict) {
 		}
 		if len(problem.Images) > 0 {
 			a.println("  affects images: " + strings.Join(problem.Images, ", "))
+		}
+		if problem.BuildCache {
+			a.println("  affects the build cache, which `cocoon-macos gc --build-cache` empties")
 		}
 	}
 	if len(verdict.Problems) == 0 {

@@ -16,8 +16,8 @@ import (
 
 func (a *app) imageCommand() *cobra.Command {
 	return group(
-		"image", "Pull, import, share and remove images",
-		a.imagePullCommand(), a.imageImportCommand(), a.imageListCommand(), a.imageInspectCommand(), a.imageHistoryCommand(), a.imageTagsCommand(),
+		"image", "Pull, import, build, share and remove images",
+		a.imagePullCommand(), a.imageImportCommand(), a.imageBuildCommand(), a.imageListCommand(), a.imageInspectCommand(), a.imageHistoryCommand(), a.imageTagsCommand(),
 		a.imageTagCommand(), a.imagePushCommand(), a.imageSaveCommand(), a.imageRemoveCommand(),
 	)
 }

@@ -44,8 +44,8 @@ func (e *Engine) InstallLoader(ctx context.Context, from, sha256 string) (openco
 }
 
 // CollectGarbage removes what nothing needs.
-func (e *Engine) CollectGarbage(ctx context.Context, dryRun bool) (gc.Report, error) {
-	return gc.Collect(ctx, e.store, dryRun)
+func (e *Engine) CollectGarbage(ctx context.Context, o gc.Options) (gc.Report, error) {
+	return gc.Collect(ctx, e.store, o)
 }
 
 // DiskUsage returns the space that everything takes.

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/cleanup"
@@ -19,9 +20,15 @@ type Report struct {
 	Freed   int64           `json:"freed"`
 }
 
+// Options adjust a collection. The zero value is the usual one.
+type Options struct {
+	DryRun     bool // only report what would go
+	BuildCache bool // remove every cached step, and not only those that have expired
+}
+
 // Collect removes what nothing needs. It is safe beside any other command. One part's
 // failure does not stop the others, so there is a report with an error too.
-func Collect(ctx context.Context, s *store.Store, dryRun bool) (Report, error) {
+func Collect(ctx context.Context, s *store.Store, o Options) (Report, error) {
 	report := Report{Removed: []state.Garbage{}}
 	if !s.Dir.Exists() {
 		return report, nil
@@ -31,13 +38,7 @@ func Collect(ctx context.Context, s *store.Store, dryRun bool) (Report, error) {
 	}
 	sweeps := []func(dryRun bool) ([]state.Garbage, error){
 		func(dryRun bool) ([]state.Garbage, error) { return cleanup.Sweep(ctx, s, dryRun) },
-		func(dryRun bool) ([]state.Garbage, error) {
-			all, err := s.Layers.List()
-			if err != nil {
-				return nil, err
-			}
-			return s.Layers.Sweep(all, dryRun)
-		},
+		func(bool) ([]state.Garbage, error) { return sweepLayers(s, o) },
 		func(dryRun bool) ([]state.Garbage, error) { return s.Loaders.Sweep(usedLoaders(s), dryRun) },
 		func(dryRun bool) ([]state.Garbage, error) { return download.SweepPartial(s.Dir, dryRun) },
 		func(dryRun bool) ([]state.Garbage, error) { return power.Capacity(s).Sweep(ctx, dryRun) },
@@ -46,7 +47,7 @@ func Collect(ctx context.Context, s *store.Store, dryRun bool) (Report, error) {
 	}
 	var first error // later errors mostly have the same cause
 	for _, sweep := range sweeps {
-		swept, err := sweep(dryRun)
+		swept, err := sweep(o.DryRun)
 		for _, garbage := range swept {
 			report.Removed = append(report.Removed, garbage)
 			report.Freed += garbage.Size
@@ -59,6 +60,27 @@ func Collect(ctx context.Context, s *store.Store, dryRun bool) (Report, error) {
 		}
 	}
 	return report, first
+}
+
+// sweepLayers sweeps the build cache, and then the layers.
+func sweepLayers(s *store.Store, o Options) ([]state.Garbage, error) {
+	steps, cached, err := s.Images.SweepSteps(o.BuildCache, o.DryRun)
+	if err != nil {
+		return steps, err
+	}
+	layers := s.Layers
+	if o.DryRun { // the swept steps are still there, and must not count
+		layers = layer.NewStore(s.Dir, func() ([]layer.Name, error) {
+			roots, err := s.RootsWithoutCache()
+			return append(roots, cached...), err
+		})
+	}
+	all, err := layers.List()
+	if err != nil {
+		return steps, err
+	}
+	swept, err := layers.Sweep(all, o.DryRun)
+	return append(steps, swept...), err
 }
 
 func usedLoaders(s *store.Store) func() ([]opencore.Loader, error) {

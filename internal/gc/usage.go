@@ -16,13 +16,14 @@ type Kind string
 
 // The kinds.
 const (
-	KindImage    Kind = "image"
-	KindVM       Kind = "vm"
-	KindSnapshot Kind = "snapshot" // named VM:TAG; also counted in its VM
-	KindRAM      Kind = "ram"      // a suspended VM's; also counted in that VM
-	KindLoaders  Kind = "loaders"
-	KindFailures Kind = "failures" // screenshots and logs of boots that never answered
-	KindGarbage  Kind = "garbage"  // what gc removes, paused downloads included
+	KindImage      Kind = "image"
+	KindVM         Kind = "vm"
+	KindSnapshot   Kind = "snapshot"    // named VM:TAG; also counted in its VM
+	KindRAM        Kind = "ram"         // a suspended VM's; also counted in that VM
+	KindBuildCache Kind = "build-cache" // the finished steps of builds
+	KindLoaders    Kind = "loaders"
+	KindFailures   Kind = "failures" // screenshots and logs of boots that never answered
+	KindGarbage    Kind = "garbage"  // what gc removes, paused downloads included
 )
 
 // Use is the space that one thing takes on disk.
@@ -65,7 +66,7 @@ func Measure(ctx context.Context, s *store.Store) (Usage, error) {
 		}
 		usage.Items = append(usage.Items, it.Use)
 	}
-	garbage, err := Collect(ctx, s, true)
+	garbage, err := Collect(ctx, s, Options{DryRun: true})
 	if err != nil {
 		event.Warnf(ctx, "not everything is counted: %v", err)
 	}
@@ -75,7 +76,7 @@ func Measure(ctx context.Context, s *store.Store) (Usage, error) {
 		{Kind: KindFailures, Size: failures, Frees: failures},
 		{Kind: KindGarbage, Size: garbage.Freed, Frees: garbage.Freed},
 	}, func(use Use) bool { return use.Size == 0 })...)
-	for _, folder := range s.Dir.Folders() {
+	for _, folder := range append(s.Dir.Folders(), s.Dir.BuildCache()) {
 		usage.Total += contentSize(folder)
 	}
 	return usage, nil
@@ -106,7 +107,13 @@ func listItems(ctx context.Context, s *store.Store) ([]item, map[layer.Name]int,
 			items = append(items, item{Use{Kind: KindRAM, Name: r.Name}, r.Saved.Files()})
 		}
 	}
-	return items, count(named), nil
+	cached, err := s.Images.CachedFiles()
+	if len(cached) > 0 {
+		own := contentSize(s.Dir.BuildCache())
+		items = append(items, item{Use{Kind: KindBuildCache, Size: own, Frees: own}, cached})
+		named = append(named, cached...)
+	}
+	return items, count(named), err
 }
 
 func count(files []layer.Name) map[layer.Name]int {

@@ -23,10 +23,11 @@ const lockTimeout = 30 * time.Second
 
 // Problem is one damaged thing, and the VMs and images that it affects.
 type Problem struct {
-	What   string   `json:"what"` // a layer, or a record
-	Detail string   `json:"detail"`
-	VMs    []string `json:"vms"`
-	Images []string `json:"images"`
+	What       string   `json:"what"` // a layer, or a record
+	Detail     string   `json:"detail"`
+	VMs        []string `json:"vms"`
+	Images     []string `json:"images"`
+	BuildCache bool     `json:"build_cache,omitempty"` // a cached step has the layer
 }
 
 // Verdict is the outcome of Verify.
@@ -61,6 +62,9 @@ func Verify(ctx context.Context, s *store.Store) (Verdict, error) {
 		return v.Verdict, nil
 	}
 	if err := v.images(ctx); err != nil {
+		return Verdict{}, err
+	}
+	if err := v.buildCache(ctx); err != nil {
 		return Verdict{}, err
 	}
 	names, err := s.Names()
@@ -125,6 +129,17 @@ func (v *verifier) images(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// buildCache checks the files of cached steps. A missing one is no damage, since its step then runs again.
+func (v *verifier) buildCache(ctx context.Context) error {
+	files, err := v.store.Images.CachedFiles()
+	for _, name := range files {
+		if damage := v.check(ctx, name, false); damage != nil && !errors.Is(damage, layer.ErrMissing) {
+			v.problem(ctx, "layer "+string(name), damage).BuildCache = true
+		}
+	}
+	return err
 }
 
 func (v *verifier) machine(ctx context.Context, name string) {

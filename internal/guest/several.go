@@ -18,7 +18,7 @@ func (c *Client) UploadAll(ctx context.Context, sources []string, job Copy) erro
 				return err
 			}
 		}
-		isFolder, err := c.isFolder(ctx, job.To)
+		isFolder, err := c.IsFolder(ctx, job.To)
 		if err != nil {
 			return err
 		}

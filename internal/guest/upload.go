@@ -66,7 +66,7 @@ func (c *Client) Upload(ctx context.Context, job Copy) error {
 	if err != nil {
 		return job.allowMissing(ctx, err)
 	}
-	toFolder, err := c.isFolder(ctx, job.To)
+	toFolder, err := c.IsFolder(ctx, job.To)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,8 @@ func (c *Client) Upload(ctx context.Context, job Copy) error {
 	return c.send(ctx, source, job.place(pathArgument(job.To), found.Folder, toFolder), job.Exact || job.Parents)
 }
 
-func (c *Client) isFolder(ctx context.Context, name string) (bool, error) {
+// IsFolder reports whether a path in the guest is a folder, or a link to one.
+func (c *Client) IsFolder(ctx context.Context, name string) (bool, error) {
 	err := c.runCopyTask(ctx, task{script: `[ -d "$1" ]`, args: []string{pathArgument(name)}})
 	if isTaskError(err) {
 		return false, nil

@@ -71,14 +71,8 @@ func (w *Warm) check(defaults Defaults) error {
 	if defaults.CPUs == 0 || defaults.MemoryMiB <= 0 || defaults.MemoryMiB > layer.MaxSize/size.MiB {
 		return errors.New("it has RAM, but no possible CPUs and memory for that")
 	}
-	digests := []digest.Digest{w.NVRAM.Digest, w.Firmware.Digest, w.Devices.Digest, w.RAM.Digest}
-	if w.HasLoader() {
-		digests = append(digests, w.Loader.Digest)
-	}
-	for _, d := range digests {
-		if !isSHA256(d) {
-			return fmt.Errorf("it has %.80q where a SHA-256 digest belongs", d)
-		}
+	if err := w.checkDigests(); err != nil {
+		return err
 	}
 	for _, file := range w.files() {
 		if file.Size <= 0 || file.Size > file.maxSize {
@@ -90,6 +84,19 @@ func (w *Warm) check(defaults Defaults) error {
 		return fmt.Errorf("its RAM of %s is more than its memory", size.Format(w.RAM.Size))
 	}
 	return w.Identity.Check()
+}
+
+func (w *Warm) checkDigests() error {
+	digests := []digest.Digest{w.NVRAM.Digest, w.Firmware.Digest, w.Devices.Digest, w.RAM.Digest}
+	if w.HasLoader() {
+		digests = append(digests, w.Loader.Digest)
+	}
+	for _, d := range digests {
+		if !isSHA256(d) {
+			return fmt.Errorf("it has %.80q where a SHA-256 digest belongs", d)
+		}
+	}
+	return nil
 }
 
 // Warm returns the image's suspended guest, or nil.

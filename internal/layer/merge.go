@@ -29,7 +29,13 @@ func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, erro
 	if len(base) >= MaxDepth/2 {
 		base = nil // flatten, so that a VM on this image has room for snapshots
 	}
-	if err := w.store.checkMergeable(ctx, stack[len(base):]); err != nil {
+	return w.CommitAbove(ctx, stack, len(base), base, size)
+}
+
+// CommitAbove merges all but the lowest count layers of a frozen stack into one compressed image layer on base,
+// and returns that image's stack. Base must hold the same disk as those lowest layers.
+func (w *Work) CommitAbove(ctx context.Context, stack Stack, count int, base Stack, size int64) (Stack, error) {
+	if err := w.store.checkMergeable(ctx, stack[count:]); err != nil {
 		return nil, err
 	}
 	// convert -B copies the top layer alone, so first gather every change in one.
@@ -44,7 +50,7 @@ func (w *Work) Commit(ctx context.Context, stack Stack, size int64) (Stack, erro
 	}
 	convert := []string{"convert", "-c", "-o", "compression_type=zstd", "-f", "qcow2", "-O", "qcow2"}
 	if len(base) > 0 {
-		err := w.store.qemuImg(ctx, "rebase", "-t", "unsafe", "-f", "qcow2", "-F", "qcow2", "-b", string(base.Top()), string(changes))
+		err := w.store.qemuImg(ctx, "rebase", "-t", "unsafe", "-f", "qcow2", "-F", "qcow2", "-b", string(stack[count-1]), string(changes))
 		if err != nil {
 			return nil, err
 		}

@@ -51,7 +51,7 @@ func (d Dir) SweepTemporary(dryRun bool) ([]Garbage, error) {
 		if err != nil {
 			return err
 		}
-		folders := append(d.Folders(), d.root)
+		folders := append(d.Folders(), d.root, d.BuildCache())
 		for _, name := range machines {
 			folders = append(folders, string(d.Machine(name)))
 		}

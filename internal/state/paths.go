@@ -61,6 +61,9 @@ func (d Dir) Jobs() string { return filepath.Join(d.root, "jobs") }
 // Runners holds a folder for each scale set that a GitHub runner has served. It is made when first needed.
 func (d Dir) Runners() string { return filepath.Join(d.root, "runners") }
 
+// BuildCache holds a record for each finished step of a build. It is made when first needed.
+func (d Dir) BuildCache() string { return filepath.Join(d.root, "build-cache") }
+
 // Folders lists the folders directly under the root.
 func (d Dir) Folders() []string {
 	return []string{

@@ -51,6 +51,7 @@ func TestEveryOperation(t *testing.T) {
 		run  func(*testing.T, *harness.Host, client)
 	}{
 		{"images", hostWithoutGuests, images},
+		{"builds", hostWithoutGuests, builds},
 		{"stopped VMs", hostWithoutGuests, stoppedVMs},
 		{"mounts", hostWithoutGuests, mounts},
 		{"host", hostWithoutGuests, hostRoutes},
@@ -114,7 +115,7 @@ func images(t *testing.T, h *harness.Host, c client) {
 	pushed := c.open("POST /v1/images/push", fmt.Sprintf(`{"ref": %q}`, ref)).finish()
 	equal(t, "the last progress", pushed.Progress.Done, pushed.Progress.Total)
 	byRef := fmt.Sprintf(`{"ref": %q}`, ref)
-	equal(t, "what the registry has", fetch[image.View](c, "POST /v1/images/remote", byRef).ID, pulled.Result.ID)
+	equal(t, "what the registry has", fetch[image.View](c, "POST /v1/images/remote", byRef).ID.String(), pulled.Result.ID)
 	equal(t, "the tags", strings.Join(fetch[struct{ Tags []string }](c, "POST /v1/images/tags", byRef).Tags, " "), "pushed")
 	c.ok("DELETE /v1/images/"+ref, "")
 	c.fails(404, "not found", "GET /v1/images/"+ref, "")

@@ -120,7 +120,8 @@ func TestARestoreKeepsItsPlace(t *testing.T) {
 	// This QEMU kills the restore that starts it, once, and so leaves the work to the finisher.
 	pidFile := filepath.Join(t.TempDir(), "pid")
 	killing := h.With("RESTORE_PID=" + pidFile).WithQEMUWrapper(
-		`if [[ $* == *machines/* && -e $RESTORE_PID ]]; then kill -KILL "$(<"$RESTORE_PID")"; rm "$RESTORE_PID"; exit 1; fi`)
+		`if [[ $* == *machines/* && -e $RESTORE_PID ]]; then kill -KILL "$(<"$RESTORE_PID")"; rm "$RESTORE_PID"; exit 1; fi`,
+	)
 	killing.Prefix = []string{"sh", "-c", `printf $$ >"$RESTORE_PID" && exec "$@"`, "sh"}
 	if result := killing.Run("vm", "restore", "a", "--force"); result.Code != -1 {
 		t.Fatalf("the restore was not killed: %+v", result)

@@ -253,7 +253,7 @@ func (w *world) removeImage(string) {
 // collect also shows that each verb frees what it no longer needs.
 func (w *world) collect(string) {
 	w.note("gc")
-	report, err := gc.Collect(w.Context(), w.store, false)
+	report, err := gc.Collect(w.Context(), w.store, gc.Options{})
 	w.check(err)
 	for _, garbage := range report.Removed {
 		if filepath.Dir(garbage.Path) == w.store.Dir.Layers() {

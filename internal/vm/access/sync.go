@@ -30,7 +30,12 @@ func Sync(ctx context.Context, vm *store.Locked) error {
 	defer client.Close()
 	syncing, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	return client.Sync(syncing, liveDisks{vm})
+	return SyncThrough(syncing, vm, client)
+}
+
+// SyncThrough is Sync for a caller who has logged in, and who bounds the wait.
+func SyncThrough(ctx context.Context, vm *store.Locked, client *guest.Client) error {
+	return client.Sync(ctx, liveDisks{vm})
 }
 
 // liveDisks are the disks of a running VM, as guest.Disks.

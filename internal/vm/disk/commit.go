@@ -7,6 +7,7 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -60,21 +61,26 @@ func describe(ctx context.Context, s *store.Store, vm frozenVM, o CommitOptions)
 		o.Steps = []image.Step{{At: config.Built, By: "commit"}}
 	}
 	config.History = append(vm.history, o.Steps...)
+	o.Disclose(ctx, &config, vm.secrets, vm.Hardware.Identity)
+	return config
+}
+
+// Disclose adds the password and the identity to a config if they are asked for, and warns of what the image gives away.
+func (o CommitOptions) Disclose(ctx context.Context, config *image.Config, secrets spec.Secrets, identity opencore.Identity) {
 	switch {
 	case o.WithPassword:
-		config.Password = vm.secrets.Password
-		event.Warnf(ctx, "the image holds the password of %q in plain text, for anyone who can pull it", vm.secrets.User)
-	case vm.secrets.Password != spec.SSHPassword.Default:
+		config.Password = secrets.Password
+		event.Warnf(ctx, "the image holds the password of %q in plain text, for anyone who can pull it", secrets.User)
+	case secrets.Password != spec.SSHPassword.Default:
 		event.Noticef(ctx, "the image holds no password, so its VMs need %s; %s would store it", spec.SSHPassword.Name, WithPasswordField)
 	}
 	if o.KeepIdentity {
-		config.Identity = &vm.Hardware.Identity
-		event.Warnf(ctx, "every VM from the image has the serial number %s, whoever pulls it; sign none of them in to Apple", vm.Hardware.Identity.Serial)
+		config.Identity = &identity
+		event.Warnf(ctx, "every VM from the image has the serial number %s, whoever pulls it; sign none of them in to Apple", identity.Serial)
 	}
 	if o.Warm {
 		event.Warnf(ctx, "anyone who can pull the image can read its RAM, with the login and the keys that the guest had in use")
 	}
-	return config
 }
 
 // Export pushes a VM's system disk to ref as one flat qcow2, and stores that as localName if given.

@@ -20,7 +20,7 @@ func (r Request) resolveOptions(ctx context.Context) image.ResolveOptions {
 // useImage gives the draft its image's disk, and its image's defaults for the settings that the request leaves out.
 func useImage(ctx context.Context, s *store.Store, work *layer.Work, d *draft) error {
 	request := d.request
-	source, err := s.Images.Resolve(ctx, work, request.Image, request.resolveOptions(ctx))
+	source, err := resolveImage(ctx, s, work, request)
 	if err != nil {
 		return err
 	}
@@ -35,6 +35,13 @@ func useImage(ctx context.Context, s *store.Store, work *layer.Work, d *draft) e
 		return useWarmImage(ctx, s, work, d, source)
 	}
 	return useColdImage(ctx, d, source)
+}
+
+func resolveImage(ctx context.Context, s *store.Store, work *layer.Work, request Request) (image.Image, error) {
+	if request.Resolved != nil {
+		return *request.Resolved, nil
+	}
+	return s.Images.Resolve(ctx, work, request.Image, request.resolveOptions(ctx))
 }
 
 func useColdImage(ctx context.Context, d *draft, source image.Image) error {

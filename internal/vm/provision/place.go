@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"cocoon-macos/internal/capacity"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -47,7 +48,7 @@ func pinMemory(ctx context.Context, s *store.Store, d *draft) error {
 	if err != nil || limits.MemoryMiB == 0 {
 		return err
 	}
-	config, err := s.Images.PeekConfig(ctx, request.Image, request.resolveOptions(ctx))
+	config, err := peekConfig(ctx, s, *request)
 	if err != nil {
 		return err
 	}
@@ -59,10 +60,17 @@ func pinMemory(ctx context.Context, s *store.Store, d *draft) error {
 	return d.Hardware.Check()
 }
 
+func peekConfig(ctx context.Context, s *store.Store, request Request) (*image.Config, error) {
+	if request.Resolved != nil {
+		return request.Resolved.Config, nil
+	}
+	return s.Images.PeekConfig(ctx, request.Image, request.resolveOptions(ctx))
+}
+
 // awaitPlace waits for the draft's place and then plans the VM again, since a clone's source may have been replaced meanwhile.
 func awaitPlace(ctx context.Context, s *store.Store, d *draft, place *capacity.Place, start spec.Start) (*draft, error) {
 	request := d.request
-	if request.Clone == nil && request.Image != "" { // a mistyped name must not wait its turn to fail
+	if request.Clone == nil && request.Image != "" && request.Resolved == nil { // a mistyped name must not wait its turn to fail
 		if err := s.Images.CheckSource(request.Image, request.resolveOptions(ctx)); err != nil {
 			return nil, err
 		}

@@ -19,6 +19,9 @@ type Request struct {
 	// KeepOnFailure makes a temporary VM an ordinary one if its boot or its job fails.
 	KeepOnFailure bool
 
+	// Resolved stands in for what Image names. The caller keeps its layers.
+	Resolved *image.Image
+
 	Pull image.PullPolicy
 	Warm bool // resume the image's RAM; a clone has Origin.Warm
 

@@ -49,8 +49,18 @@ func Open(path string) (*Store, error) {
 	return s, nil
 }
 
-// Roots returns every layer that an image or a VM names, and an error if that may not be all.
+// Roots returns every layer that an image, a VM or the build cache names, and an error if that may not be all.
 func (s *Store) Roots() ([]layer.Name, error) {
+	cached, err := s.Images.CachedFiles()
+	if err != nil {
+		return nil, err
+	}
+	roots, err := s.RootsWithoutCache()
+	return append(roots, cached...), err
+}
+
+// RootsWithoutCache is Roots for images and VMs alone.
+func (s *Store) RootsWithoutCache() ([]layer.Name, error) {
 	roots, err := image.Roots(s.Dir)
 	if err != nil {
 		return nil, err
