@@ -22,6 +22,11 @@ func (h host) awaitJobs(want ...joblist.State) (jobs []joblist.Job) {
 	h.TB.Helper()
 	harness.Eventually(h.TB, "the jobs' states", func() bool {
 		jobs = h.jobs()
+		for i, job := range jobs {
+			if i >= len(want) || job.State.Final() && job.State != want[i] {
+				h.TB.Fatalf("the jobs are %+v, want the states %q", jobs, want)
+			}
+		}
 		return slices.EqualFunc(jobs, want, func(job joblist.Job, state joblist.State) bool { return job.State == state })
 	})
 	return jobs
@@ -34,7 +39,7 @@ func TestJobsWaitTheirTurnAndAreListed(t *testing.T) {
 	h.OK("limit", "--vms", "1")
 	const secret = "hunter2"
 	job := func(command ...string) []string {
-		return append([]string{"vm", "clone", "template", "--warm", "--rm", "-e", "TOKEN=" + secret, "--"}, command...)
+		return append([]string{"vm", "clone", "template", "--warm", "--rm", "-i", "-e", "TOKEN=" + secret, "--"}, command...)
 	}
 
 	cmd := h.Command(job("/bin/sh", "-c", "cat; exit 3 # "+secret)...)
@@ -48,6 +53,7 @@ func TestJobsWaitTheirTurnAndAreListed(t *testing.T) {
 
 	h.signal(killed.Process.Pid, syscall.SIGKILL)
 	h.signal(cancelled.Process.Pid, syscall.SIGTERM)
+	h.ends(killed, -1, "")
 	waiting := h.awaitJobs(joblist.Running, joblist.Killed, joblist.Cancelled, joblist.Waiting)[3]
 	if waiting.Position != 1 || waiting.WaitingFor != "the host's limit of 1 VM is reached" || !waiting.Admitted.IsZero() {
 		t.Errorf("the waiting job is %+v", waiting)
