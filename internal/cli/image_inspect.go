@@ -64,10 +64,13 @@ func (a *app) imageTagsCommand() *cobra.Command {
 	var o image.RemoteOptions
 	cmd := a.forImage("tags REPOSITORY", "List the tags of a repository in a registry", 1, func(ctx context.Context, e *engine.Engine, args []string) error {
 		tags, err := e.ListTags(ctx, args[0], o)
-		if err != nil || len(tags) == 0 {
+		if err != nil {
 			return err
 		}
-		return a.done(strings.Join(tags, "\n"), nil)
+		for _, tag := range tags {
+			a.println(tag)
+		}
+		return nil
 	})
 	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
 	return cmd

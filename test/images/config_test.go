@@ -62,7 +62,9 @@ func TestAnImageBringsItsSettingsToAnotherHost(t *testing.T) {
 	if _, err := os.Stat(h.Dir); err == nil {
 		t.Error("a remote inspect has stored something")
 	}
-	h.Prints("golden", "image", "tags", strings.TrimSuffix(ref, ":golden"))
+	author.OK("image", "tag", ref, registry.Ref("second"))
+	author.OK("image", "push", registry.Ref("second"))
+	h.Prints("golden\nsecond", "image", "tags", strings.TrimSuffix(ref, ":golden"))
 
 	h.OK("vm", "create", "--name", "a", ref)
 	a := h.Inspect("a")
