@@ -90,6 +90,10 @@ func (c Config) check(layers layer.Stack) error {
 			return fmt.Errorf("its history has %.80q where a SHA-256 digest belongs", step.Layer)
 		}
 	}
+	// Go reads some times that it cannot write, and one of them would break every list of images.
+	if _, err := json.Marshal(c); err != nil {
+		return err
+	}
 	if c.Identity != nil {
 		if err := c.Identity.Check(); err != nil {
 			return err

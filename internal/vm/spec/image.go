@@ -2,12 +2,23 @@ package spec
 
 import (
 	"cmp"
+	"regexp"
+	"sync"
 
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 )
 
+// plainUser matches the login names that an image may bring. The name goes into an ssh command line
+// and into ssh_config, where another could run a program on the host or expand one of its variables.
+var plainUser = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9_.@-]*$`) })
+
 // ImageConfig returns what an image of this VM says about the VMs that are made from it. It has no secret.
 func (s Spec) ImageConfig() image.Config {
+	user := s.Secrets.User
+	if !plainUser().MatchString(user) { // FromImage would refuse the whole image
+		user = ""
+	}
 	return image.Config{
 		Labels: s.Labels,
 		Defaults: image.Defaults{
@@ -18,7 +29,7 @@ func (s Spec) ImageConfig() image.Config {
 			Resolution:  s.Hardware.Resolution,
 			Model:       s.Resources.Model,
 			BootArgs:    s.BootArgs,
-			User:        s.Secrets.User,
+			User:        user,
 			Env:         s.DefaultEnv,
 			Workdir:     s.DefaultWorkdir,
 		},
@@ -32,6 +43,9 @@ func FromImage(config *image.Config, hasLoader bool) (Spec, error) {
 		return Default(), nil
 	}
 	defaults := config.Defaults
+	if defaults.User != "" && !plainUser().MatchString(defaults.User) {
+		return Spec{}, fault.Invalid.Errorf("its user %.80q is not a plain login name", defaults.User)
+	}
 	var change Change
 	CPUs.Set(&change, cmp.Or(defaults.CPUs, CPUs.Default))
 	Memory.Set(&change, cmp.Or(defaults.MemoryMiB, Memory.Default))
