@@ -140,6 +140,7 @@ func TestDecide(t *testing.T) {
 		{"", "", "", to("8.8.8.8:80"), "8.8.8.8:80"},
 		{None, "a.com", "", to("8.8.8.8:80", "a.com", "b.com"), "allowed"},
 		{None, "a.com", "", to("8.8.8.8:80", "b.com", "www.a.com"), "www.a.com:80"},
+		{None, "a.com", "", to("8.8.8.8:80", "host"), "8.8.8.8:80"},
 		{None, "a.com:443", "", to("8.8.8.8:0", "a.com"), "a.com"},
 		{None, "*.a.com", "", to("8.8.8.8:80", "x.y.a.com"), "allowed"},
 		{None, "*.a.com", "", to("8.8.8.8:80", "a.com", "evila.com"), "evila.com:80"},
@@ -176,6 +177,11 @@ func TestDecideLookup(t *testing.T) {
 	for name, want := range map[string]bool{"a.com": true, "www.a.com": false, "w.b.com": true, "x.b.com": false, "y.b.com": true, "a\x00.b.com": false, "": false} {
 		if got := closed.DecideLookup(name, nil).Allowed; got != want {
 			t.Errorf("the lookup of %q is allowed: %t", name, got)
+		}
+	}
+	for name, want := range map[string]string{"c.com": "c.com", "host": "", "none": "", "localhost": ""} {
+		if got := closed.DecideLookup(name, nil).Remedy; got != want {
+			t.Errorf("the remedy for a lookup of %q is %q", name, got)
 		}
 	}
 	if !closed.DecideLookup("cdn.net", []string{"a.com"}).Allowed || closed.DecideLookup("x.b.com", []string{"a.com"}).Allowed {

@@ -114,7 +114,7 @@ func refusal(to Destination, public bool) Verdict {
 		reason = "an address of the host"
 	case !public:
 		reason = "not a public address"
-	case len(to.Names) > 0:
+	case len(to.Names) > 0 && isRuleName(to.Names[len(to.Names)-1]):
 		remedy = Rule{name: to.Names[len(to.Names)-1], port: to.Port}
 	}
 	return Verdict{Reason: reason, Remedy: remedy.String()}
@@ -138,5 +138,15 @@ func (p Policy) DecideLookup(name string, aliases []string) Verdict {
 	if slices.ContainsFunc(p.Allow, matches) {
 		return Verdict{Allowed: true}
 	}
+	if !isRuleName(name) {
+		return Verdict{Reason: "no rule allows it"}
+	}
 	return Verdict{Reason: "no rule allows it", Remedy: name}
+}
+
+// isRuleName reports whether a name, given as a rule, means that name. The guest chooses what it looks up,
+// and a lookup of "host" must not end in the advice to open the host's loopback.
+func isRuleName(name string) bool {
+	rule, err := ParseRule(name)
+	return err == nil && rule.name == name
 }
