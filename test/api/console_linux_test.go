@@ -87,6 +87,7 @@ func createAndType(h *harness.Host, _ *harness.Server, b browser) {
 	b.click("nav a", "VMs")
 	b.click(".heading button", "New VM")
 	b.fill("name", "mac")
+	b.await(`['cpus', 'memory'].every((name) => document.querySelector('[name=' + name + ']').value === '')`) // so that an image's hold
 	b.fill("cpus", "2")
 	b.fill("memory", "plenty"+kb.Enter)
 	b.sees("dialog .problem", "is not a size")

@@ -76,9 +76,9 @@ const nameField = (label, name) => field(label, name, {
   title: 'Letters, digits, dots, dashes and underscores, the first a letter or digit',
 });
 
-const hardwareFields = (cpus, memory) => [
-  field('CPUs', 'cpus', { type: 'number', min: 2, max: 128, step: 2, value: cpus, width: 'third' }),
-  field('Memory', 'memory', { value: memory, width: 'third' }),
+const hardwareFields = (cpus, memory, placeholder = '') => [
+  field('CPUs', 'cpus', { type: 'number', min: 2, max: 128, step: 2, value: cpus, placeholder, width: 'third' }),
+  field('Memory', 'memory', { value: memory, placeholder, width: 'third' }),
   field('Grow disk to', 'storage', { placeholder: 'e.g. 200G', width: 'third' }),
 ];
 
@@ -90,7 +90,7 @@ function refuseUsedName({ name }) {
 }
 
 export function create(image) {
-  const [cpus, memory, storage] = hardwareFields(4, '8G');
+  const [cpus, memory, storage] = hardwareFields('', '', 'The default'); // a value would win over the image's
   ask({
     title: 'New VM',
     fields: [
