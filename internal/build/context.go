@@ -63,7 +63,7 @@ func (c *Context) receive(ctx context.Context, archive io.Reader) error {
 	if c.root, err = os.OpenRoot(folder); err != nil {
 		return err
 	}
-	room := int64(MaxUpload)
+	room := MaxUpload
 	return guest.ReadArchive(ctx, archive, func(entry *tar.Header, content io.Reader) error {
 		if entry.Size > room {
 			return fault.Invalid.Errorf("the context is over the limit of %s", size.Format(MaxUpload))

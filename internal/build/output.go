@@ -49,19 +49,24 @@ func (o *output) linef(format string, args ...any) {
 // resultf says what became of the step.
 func (o *output) resultf(format string, args ...any) { o.linef(" ---> "+format, args...) }
 
-// heading returns an instruction as one short line. Of a heredoc it has the first line that is no comment.
+// heading returns an instruction as one short line. Of a heredoc it has only the start.
 func (in instruction) heading() string {
 	const width = 160
 	text := in.text
 	if len(in.heredocs) > 0 {
-		for line := range strings.Lines(in.heredocs[0]) {
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
-				text += " (" + line + " ...)"
-				break
-			}
-		}
+		text += " (" + firstStatement(in.heredocs[0]) + " ...)"
 	}
 	return shorten(strings.Join(strings.Fields(text), " "), width)
+}
+
+// firstStatement returns the first line that is neither empty nor a comment.
+func firstStatement(script string) string {
+	for line := range strings.Lines(script) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "#") {
+			return line
+		}
+	}
+	return ""
 }
 
 func shorten(text string, length int) string {

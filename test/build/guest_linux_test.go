@@ -170,7 +170,7 @@ echo $(cat numbers); echo $(ls -A); df -m / | awk 'END { print ($2 > 2500) }'`
 		flat := filepath.Join(p.Dir, "flat.qcow2")
 		top := filepath.Join(p.Dir, "layers", "sha256-"+built.Layers[len(built.Layers)-1].Encoded()+".qcow2")
 		harness.Tool(t, "qemu-img", "convert", "-O", "qcow2", top, flat)
-		defer os.Remove(flat)
+		defer func() { harness.Check(t, os.Remove(flat)) }()
 		harness.Check(t, filepath.WalkDir(p.Dir, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() && bytes.Contains(harness.Must[[]byte](t)(os.ReadFile(path)), []byte(secret)) {
 				t.Errorf("%s holds the secret", path)
