@@ -29,23 +29,23 @@ func to(address string, names ...string) Destination {
 
 func TestRulesAsPeopleTypeThem(t *testing.T) {
 	for typed, want := range map[string]string{
-		"GitHub.COM.":              "github.com",
-		"*.Example.com:443":        "*.example.com:443",
-		"bücher.example":           "xn--bcher-kva.example",
-		"_ldap._tcp.corp":          "_ldap._tcp.corp",
-		"nexus":                    "nexus",
-		"HOST:3128":                "host:3128",
-		"10.0.2.2:80":              "host:80",
-		"[fec0::2]":                "host",
-		"10.1.2.3/8":               "10.0.0.0/8",
-		"10.1.2.3/32:22":           "10.1.2.3:22",
-		"2001:DB8::1":              "2001:db8::1",
-		"[2001:db8::1]:443":        "[2001:db8::1]:443",
-		"2001:db8::/32:443":        "[2001:db8::/32]:443",
-		"[2001:db8::]/32":          "2001:db8::/32",
-		"::ffff:10.0.0.0/104":      "10.0.0.0/8",
-		"0.0.0.0/0:53":             "0.0.0.0/0:53",
-		" a.com, b.com:1\r\nnone ": "a.com b.com:1",
+		"GitHub.COM.":             "github.com",
+		"*.Example.com:443":       "*.example.com:443",
+		"bücher.example":          "xn--bcher-kva.example",
+		"_ldap._tcp.corp":         "_ldap._tcp.corp",
+		"nexus":                   "nexus",
+		"HOST:3128":               "host:3128",
+		"10.0.2.2:80":             "host:80",
+		"[fec0::2]":               "host",
+		"10.1.2.3/8":              "10.0.0.0/8",
+		"10.1.2.3/32:22":          "10.1.2.3:22",
+		"2001:DB8::1":             "2001:db8::1",
+		"[2001:db8::1]:443":       "[2001:db8::1]:443",
+		"2001:db8::/32:443":       "[2001:db8::/32]:443",
+		"[2001:db8::]/32":         "2001:db8::/32",
+		"::ffff:10.0.0.0/104":     "10.0.0.0/8",
+		"0.0.0.0/0:53":            "0.0.0.0/0:53",
+		"a.com, b.com:1\r\n none": "a.com b.com:1",
 	} {
 		var got []string
 		for _, rule := range rules(t, typed) {
@@ -100,7 +100,7 @@ func FuzzRule(f *testing.F) {
 
 func TestPublicRefusesEverySpecialRange(t *testing.T) {
 	public := Policy{Mode: Public, Allow: rules(t, "rebound.example")}
-	for _, text := range strings.Fields(`
+	for text := range strings.FieldsSeq(`
 		10.0.2.2 10.255.255.255 100.64.0.0 100.127.255.255 168.63.129.16 169.254.169.254 172.16.0.0 172.31.255.255 192.0.0.192
 		192.0.2.1 192.88.99.1 192.168.0.1 198.18.0.0 198.19.255.255 198.51.100.1 203.0.113.1 240.0.0.1
 		fec0::2 fc00::1 fd00:ec2::254 ::a00:1 64:ff9b::a9fe:a9fe 64:ff9b::7f00:1 64:ff9b:1::1 100::1 2001::1 2001:2::1 2001:db8::1 2002:a00:1::1 3fff::1 5f00::1`) {
@@ -112,7 +112,7 @@ func TestPublicRefusesEverySpecialRange(t *testing.T) {
 			t.Errorf("open refuses %s", addr)
 		}
 	}
-	for _, text := range strings.Fields("1.1.1.1 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255 172.32.0.0 223.255.255.255 2001:200::1 2606:4700::1 64:ff9b::101:101") {
+	for text := range strings.FieldsSeq("1.1.1.1 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255 172.32.0.0 223.255.255.255 2001:200::1 2606:4700::1 64:ff9b::101:101") {
 		if !public.Decide(Destination{Addr: netip.MustParseAddr(text), Port: 80}).Allowed {
 			t.Errorf("public refuses %s", text)
 		}
@@ -121,7 +121,7 @@ func TestPublicRefusesEverySpecialRange(t *testing.T) {
 
 func TestNoPolicyOpensAnotherWayToTheLoopback(t *testing.T) {
 	widest := Policy{Mode: Open, Allow: rules(t, "0.0.0.0/0 ::/0")}
-	for _, text := range strings.Fields("0.0.0.0 0.1.2.3 127.0.0.1 127.9.9.9 224.0.0.1 255.255.255.255 :: ::1 ::ffff:127.0.0.1 ::ffff:1.1.1.1 fe80::1 ff02::1") {
+	for text := range strings.FieldsSeq("0.0.0.0 0.1.2.3 127.0.0.1 127.9.9.9 224.0.0.1 255.255.255.255 :: ::1 ::ffff:127.0.0.1 ::ffff:1.1.1.1 fe80::1 ff02::1") {
 		if widest.Decide(Destination{Addr: netip.MustParseAddr(text), Port: 80}).Allowed {
 			t.Errorf("%s is allowed", text)
 		}
@@ -193,7 +193,7 @@ func TestNarrowingNeverAllowsMore(t *testing.T) {
 	host := netip.MustParseAddr("8.8.8.1")
 	all := rules(t, "host host:80 a.com a.com:80 *.a.com *.x.a.com x.a.com *.com 8.8.8.0/24 8.8.8.8 8.8.8.8:80 9.0.0.0/8 10.0.0.0/8 10.1.0.0/16 0.0.0.0/0 ::/0 2a00::/16")
 	var destinations []Destination
-	for _, addr := range strings.Fields("10.0.2.2 10.1.1.1 10.2.2.2 8.8.8.1 8.8.8.8 9.9.9.9 2a00::1 fd00::1") {
+	for addr := range strings.FieldsSeq("10.0.2.2 10.1.1.1 10.2.2.2 8.8.8.1 8.8.8.8 9.9.9.9 2a00::1 fd00::1") {
 		for _, name := range []string{"a.com", "x.a.com", "y.x.a.com", "b.com", "b.org"} {
 			addr := netip.MustParseAddr(addr)
 			destinations = append(destinations, Destination{addr, 80, []string{name}, addr == host}, Destination{addr, 81, []string{name}, addr == host})
