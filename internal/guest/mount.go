@@ -68,9 +68,22 @@ func parseMounted(listing string, server netip.Addr) map[string]string {
 
 // mountScript mounts the export $1 on the folder $2, with the options $3. The rest of its path
 // names the user who is to own the files. Under sudo that is the user who called it.
-const mountScript = `mkdir -p "$2" || exit
+// Only the guest knows which paths are one folder, so it refuses one that overlaps another mount, or holds the home folder.
+const mountScript = `mkdir -p "$2" && here=$(cd "$2" && pwd -P) || exit
+refuse() { echo "$1" >&2; exit 4; }
+case $HOME/ in "$here"/*) refuse "it would hide the home folder" ;; esac
+mount | while read -r line; do
+	case $line in "${1%%:*}":*) ;; *) continue ;; esac
+	other=${line#* on }
+	other=${other%" (nfs"*}
+	case $here/ in "$other"/*) refuse "$other is a mount already" ;; esac
+	case $other/ in "$here"/*) refuse "it would hide the mount on $other" ;; esac
+done || exit
 if [ "$EUID" = 0 ] && [ -n "$SUDO_UID" ]; then owner=$SUDO_UID/$SUDO_GID; else owner=$EUID/$(id -g); fi
 exec mount_nfs -o "$3" "$1/owner/$owner" "$2"`
+
+// refusedCode is the exit code of a mountScript that must not be tried again as root.
+const refusedCode = 4
 
 // Mount mounts a folder as the user, or as root if the guest does not let the user. It then checks that the user can read it.
 func (c *Client) Mount(ctx context.Context, m Mount) error {
@@ -97,7 +110,7 @@ const (
 // CheckMount checks that what Mounted found on a folder is the mount m, and that the user can read it.
 func (c *Client) CheckMount(ctx context.Context, m Mount, found string) error {
 	err := c.runBounded(ctx, readTimeout, task{script: checkScript, args: []string{pathArgument(m.Folder), found}})
-	if failure, ok := errors.AsType[*taskError](err); ok && failure.code == otherMountCode {
+	if exitedWith(err, otherMountCode) {
 		return ErrOtherMount
 	}
 	return explainUnreadable(err)
@@ -132,6 +145,11 @@ func (c *Client) Unmount(ctx context.Context, folder string, force bool) error {
 	return err
 }
 
+func exitedWith(err error, code int) bool {
+	failure, ok := errors.AsType[*taskError](err)
+	return ok && failure.code == code
+}
+
 func isBusy(err error) bool {
 	return isTaskError(err) && strings.Contains(err.Error(), "Resource busy")
 }
@@ -139,7 +157,7 @@ func isBusy(err error) bool {
 // runAsUserOrRoot runs a task again as root if it fails. If sudo does not work, the error tells both failures.
 func (c *Client) runAsUserOrRoot(ctx context.Context, limit time.Duration, t task) error {
 	userErr := c.runBounded(ctx, limit, t)
-	if !isTaskError(userErr) || isBusy(userErr) {
+	if !isTaskError(userErr) || isBusy(userErr) || exitedWith(userErr, refusedCode) {
 		return userErr
 	}
 	t.sudo = true

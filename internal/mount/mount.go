@@ -126,7 +126,7 @@ func Check(mounts []Mount) error {
 			a, b := strings.ToLower(m.Guest), strings.ToLower(other.Guest)
 			switch {
 			case a == b:
-				return fault.Invalid.Errorf("%s and %s are both mounted on the guest's folder %s", other.Host, m.Host, m.Guest)
+				return fault.Invalid.Errorf("the guest's folder %s cannot have two mounts, %s and %s", m.Guest, other, m)
 			case holds(a, b) || holds(b, a):
 				return fault.Invalid.Errorf("the guest's folders %s and %s are one inside the other; mount them side by side", other.Guest, m.Guest)
 			}

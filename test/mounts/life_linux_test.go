@@ -79,6 +79,8 @@ func busy(t *testing.T, s sharing) {
 func failedMount(t *testing.T, s sharing) {
 	s.Shell("mac", "touch file")
 	s.Says(failed, "Not a directory", "vm", "mount", "mac", t.TempDir()+":file/below")
+	s.Says(failed, "is a mount already", "vm", "mount", "mac", t.TempDir()+":/Users/cocoon/src")
+	s.Says(failed, "would hide the home folder", "vm", "mount", "mac", t.TempDir()+":/Users")
 	if len(s.Inspect("mac").Mounts) != 1 || len(s.servers()) != 1 {
 		t.Errorf("the mount or its server is left: %q", s.Inspect("mac").Mounts)
 	}

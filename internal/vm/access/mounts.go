@@ -37,7 +37,9 @@ func NewMounter(ctx context.Context, s *store.Store, name string, client *guest.
 		}
 		m.logOut = func() { _ = m.client.Close() }
 	}
-	if m.lock, err = s.Dir.Lock(ctx, state.MountsLock(name)); err != nil {
+	// Most starts meet the supervisor here, which is no news to a user.
+	unannounced := event.With(ctx, func(event.Event) {})
+	if m.lock, err = s.Dir.Lock(unannounced, state.MountsLock(name)); err != nil {
 		m.logOut()
 		return nil, err
 	}
