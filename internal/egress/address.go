@@ -43,8 +43,8 @@ var special = []netip.Prefix{
 	netip.MustParsePrefix("3fff::/20"),        // documentation
 }
 
-// finalAddress returns the address that a packet for addr ends up at.
-func finalAddress(addr netip.Addr) netip.Addr {
+// FinalAddress returns the address that a packet for addr ends up at.
+func FinalAddress(addr netip.Addr) netip.Addr {
 	if nat64.Contains(addr) {
 		bytes := addr.As16()
 		return netip.AddrFrom4([4]byte(bytes[12:]))
@@ -61,7 +61,7 @@ func allPublic(addresses netip.Prefix) bool {
 }
 
 func isPublic(addr netip.Addr) bool {
-	addr = finalAddress(addr)
+	addr = FinalAddress(addr)
 	return addr.IsValid() && allPublic(netip.PrefixFrom(addr, addr.BitLen()))
 }
 

@@ -1,5 +1,5 @@
 // Package egress decides where a user-mode guest may connect. It is pure: it opens no socket and reads no file.
-// docs/networks.md describes the rules for users.
+// docs/egress.md describes the rules for users.
 package egress
 
 import (
@@ -87,7 +87,7 @@ func (r Rule) denies(to Destination) bool {
 	if r.host {
 		return IsGateway(to.Addr)
 	}
-	return r.addresses.Contains(to.Addr) || r.addresses.Contains(finalAddress(to.Addr)) || slices.ContainsFunc(to.Names, r.matchesName)
+	return r.addresses.Contains(to.Addr) || r.addresses.Contains(FinalAddress(to.Addr)) || slices.ContainsFunc(to.Names, r.matchesName)
 }
 
 // allows is stricter than denies. Only the rule host opens the host's loopback. A name opens only

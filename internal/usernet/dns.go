@@ -67,7 +67,7 @@ func (n *Network) serveDNSOverTCP(ctx context.Context, request *tcp.ForwarderReq
 }
 
 // parseQuery returns a query that holds only the guest's one question, and how large an answer it takes.
-// Whatever else the guest wrote stays behind, so that an allowed name carries no other data out.
+// Any other record of the guest's stays behind.
 func parseQuery(message []byte) (query dnsmessage.Message, ok bool) {
 	var given dnsmessage.Message
 	if len(message) > maxQuery || given.Unpack(message) != nil || given.Response || given.OpCode != 0 || len(given.Questions) != 1 {

@@ -97,7 +97,7 @@ func (g *gate) decide(f *flow) egress.Verdict {
 	}
 	to := egress.Destination{Addr: f.to.Addr(), Port: f.to.Port(), Names: f.names}
 	if g.rules.Policy.Mode != egress.Open { // the answer costs a call to the kernel
-		to.OnHost = g.isOnHost(to.Addr)
+		to.OnHost = g.isOnHost(egress.FinalAddress(to.Addr))
 	}
 	return g.rules.Policy.Decide(to)
 }

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"cocoon-macos/internal/event"
@@ -60,7 +61,7 @@ func describe(ctx context.Context, s *store.Store, vm frozenVM, o CommitOptions)
 	if len(o.Steps) == 0 {
 		o.Steps = []image.Step{{At: config.Built, By: "commit"}}
 	}
-	config.History = append(vm.history, o.Steps...)
+	config.History = slices.Concat(vm.history, o.Steps)
 	o.Disclose(ctx, &config, vm.secrets, vm.Hardware.Identity)
 	return config
 }
@@ -79,7 +80,7 @@ func (o CommitOptions) Disclose(ctx context.Context, config *image.Config, secre
 		event.Warnf(ctx, "every VM from the image has the serial number %s, whoever pulls it; sign none of them in to Apple", identity.Serial)
 	}
 	if o.Warm {
-		event.Warnf(ctx, "anyone who can pull the image can read its RAM, with the login and the keys that the guest had in use")
+		event.Warnf(ctx, "anyone who can pull the image can read its RAM, with the login and the keys that the guest had in use, and resume it with this Mac's serial number")
 	}
 }
 

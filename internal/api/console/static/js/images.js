@@ -22,7 +22,7 @@ function remove({ name, id }) {
 }
 
 const row = (image) => h('tr',
-  h('th', { scope: 'row' }, image.name),
+  h('th', { scope: 'row' }, image.name, image.config?.warm ? h('span.muted', { title: 'It holds the RAM of a running guest too.' }, ' (warm)') : ''),
   h('td.mono.muted.secondary', { title: image.id }, image.id.replace('sha256:', '').slice(0, 12)),
   h('td', bytes(image.size)),
   h('td.secondary', bytes(image.virtual_size)),
