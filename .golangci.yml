@@ -109,6 +109,14 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!**/internal/build/**"]
           deny: [{ pkg: github.com/moby/buildkit, desc: "only build reads a Dockerfile" }]
+        build:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,engine,build}/**"]
+          deny: [{ pkg: cocoon-macos/internal/build, desc: "a build is made of the verbs below it" }]
+        buildkit:
+          list-mode: lax
+          files: ["**/internal/**", "!**/internal/build/**"]
+          deny: [{ pkg: github.com/moby/buildkit, desc: "only build reads a Dockerfile" }]
         job:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job}/**"]
@@ -151,7 +159,7 @@ linters:
           deny: [{ pkg: cocoon-macos/internal/vm/spec, desc: "the packages below take plain arguments, not a VM's settings" }]
         capacity:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,engine,gc,job,vm/provision,vm/disk,vm/power,capacity}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,engine,gc,build,job,vm/provision,vm/disk,vm/power,capacity}/**"]
           deny: [{ pkg: cocoon-macos/internal/capacity, desc: "only what starts a VM, or shows the queue, knows of places" }]
         supervisor:
           list-mode: lax
