@@ -59,14 +59,14 @@ func BenchmarkMount(b *testing.B) {
 	harness.Tool(b, "diff", "-r", g.path("tree"), g.path("shared/tree0"))
 }
 
-// BenchmarkMountLargeFolder has the guest list a folder of 100,000 entries and one of 10,000, once each. It fails unless it gets each name once.
+// BenchmarkMountLargeFolder has the guest's shell list the names in a folder of 100,000 entries and one of 10,000, once each. It fails unless it gets each name once.
 func BenchmarkMountLargeFolder(b *testing.B) {
 	h, folder := harness.New(b).WithDirectBoot(), b.TempDir()
 	h.Boot("mac", "--mount", folder+":shared")
 	list := func(count int) time.Duration {
 		name := fmt.Sprint(count)
 		fillDirectory(b, filepath.Join(folder, name), count)
-		took := timed(func() { h.Shell("mac", "cd shared/"+name+" && ls -1 >~/list") })
+		took := timed(func() { h.Shell("mac", "cd shared/"+name+` && printf "%s\n" * >~/list`) })
 		h.Prints(fmt.Sprint(count, count), "vm", "exec", "mac", "--", "sh", "-c", "echo $(wc -l <list) $(uniq list | wc -l)")
 		return took
 	}
