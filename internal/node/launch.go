@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"cocoon-macos/internal/capacity"
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/job"
@@ -85,6 +86,10 @@ func (w *worker) tryLaunch(ctx context.Context) error {
 			return err
 		}
 		request.Clone = &provision.Origin{VM: asked.warm, Warm: true}
+		request.Clone.Confine = func(settings spec.Change, inherited egress.Policy) (spec.Change, error) {
+			err := w.setPolicy(&settings, asked, inherited)
+			return settings, err
+		}
 		memoryMiB = source.MemoryMiB()
 		if inherited, err = source.Policy(); err != nil {
 			return err

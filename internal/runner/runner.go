@@ -2,12 +2,10 @@
 package runner
 
 import (
-	"context"
 	"slices"
 	"time"
 
 	"cocoon-macos/internal/egress"
-	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/vm/provision"
 	"cocoon-macos/internal/vm/spec"
 )
@@ -27,23 +25,17 @@ type Template struct {
 	WaitTimeout time.Duration // for the guest's login
 }
 
-// Request describes one job's VM. It reads a warm source's policy, so call it anew for each job.
-func (t Template) Request(ctx context.Context, e *engine.Engine, source Source, name string) (provision.Request, error) {
-	request := provision.Request{Name: name, Image: source.Image, Warm: source.Resume}
-	inherited := egress.Policy{Mode: egress.Open}
-	if source.Warm != "" {
-		request.Clone = &provision.Origin{VM: source.Warm, Warm: true}
-		status, err := e.Inspect(ctx, source.Warm)
-		if err != nil {
-			return request, err
-		}
-		inherited, err = status.Policy()
-		if err != nil {
-			return request, err
-		}
+// Request describes one job's VM.
+func (t Template) Request(source Source, name string) provision.Request {
+	if source.Warm == "" {
+		settings := confine(t.Settings, egress.Policy{Mode: egress.Open})
+		return provision.Request{Name: name, Image: source.Image, Warm: source.Resume, Settings: settings}
 	}
-	request.Settings = confine(t.Settings, inherited)
-	return request, nil
+	origin := &provision.Origin{VM: source.Warm, Warm: true}
+	origin.Confine = func(settings spec.Change, inherited egress.Policy) (spec.Change, error) {
+		return confine(settings, inherited), nil
+	}
+	return provision.Request{Name: name, Clone: origin, Settings: t.Settings}
 }
 
 // Start waits for a login, and fails for a warm clone that would keep its source's clock and entropy.

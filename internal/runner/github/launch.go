@@ -99,22 +99,18 @@ func (p *pool) register(ctx context.Context, name string) registration {
 }
 
 // request describes a VM of this scale set.
-func (p *pool) request(ctx context.Context, name string) (provision.Request, error) {
-	request, err := p.config.Template.Request(ctx, p.engine, p.config.Source, name)
+func (p *pool) request(name string) provision.Request {
+	request := p.config.Template.Request(p.config.Source, name)
 	request.Keeper = p.keeper()
-	return request, err
+	return request
 }
 
 // boot returns a new VM, logged in, that has the runner's files.
 func (p *pool) boot(ctx context.Context, in *instance) (*provision.Instance, error) {
-	request, err := p.request(ctx, in.name)
-	if err != nil {
-		return nil, err
-	}
 	start := p.config.Template.Start()
 	start.Queue = true
 	observed := capacity.Observe(ctx, func(wait capacity.Wait) { p.change(func() { in.wait = wait }) })
-	vm, err := p.engine.RunLoggedIn(observed, request, start)
+	vm, err := p.engine.RunLoggedIn(observed, p.request(in.name), start)
 	if err != nil {
 		return nil, err
 	}

@@ -20,11 +20,7 @@ func (p *pool) tryVM(ctx context.Context) error {
 	if p.config.Max > 1 && hasFixedPort(p.config.Template.Settings) {
 		return fault.Invalid.Errorf("two VMs cannot have the same host port; give auto as the port, or --max 1")
 	}
-	request, err := p.request(ctx, p.newName())
-	if err != nil {
-		return err
-	}
-	vm, err := p.engine.Create(ctx, request, nil)
+	vm, err := p.engine.Create(ctx, p.request(p.newName()), nil)
 	if err != nil {
 		return err
 	}

@@ -60,10 +60,7 @@ func startVM(ctx context.Context, e *engine.Engine, job Job, source runner.Sourc
 	if (source.Warm != "" || source.Resume) && o.Sources.bootsImages() {
 		o.Template.Settings = o.Template.Settings.ForWarmClone()
 	}
-	request, err := o.Template.Request(ctx, e, source, l.VM)
-	if err != nil {
-		return power.Started{}, err
-	}
+	request := o.Template.Request(source, l.VM)
 	request.Keeper = l.keeper()
 	start := o.Template.Start()
 	start.Queue = true

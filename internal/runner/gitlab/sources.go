@@ -60,7 +60,6 @@ func ParseSources(allowed, warm, warmImages []string, fallback string) (Sources,
 	return s, nil
 }
 
-// hasImages reports whether any job can get a VM that boots.
 func (s Sources) imageSource(ref image.Reference) runner.Source {
 	return runner.Source{Image: ref.String(), Resume: slices.Contains(s.warmImages, ref.String())}
 }

@@ -36,10 +36,16 @@ func planClone(s *store.Store, d *draft) error {
 		source.Disks = snapshot.Disks
 	}
 	inherited := s.Spec(source, secrets).ForClone()
-	if d.spec, err = d.request.Settings.Apply(inherited); err != nil {
+	settings := d.request.Settings
+	if from.Confine != nil {
+		if settings, err = from.Confine(settings, inherited.Policy()); err != nil {
+			return err
+		}
+	}
+	if d.spec, err = settings.Apply(inherited); err != nil {
 		return err
 	}
-	if err := checkClone(from, source, d.spec, d.request.Settings.Alters(inherited)); err != nil {
+	if err := checkClone(from, source, d.spec, settings.Alters(inherited)); err != nil {
 		return err
 	}
 

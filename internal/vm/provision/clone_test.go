@@ -2,10 +2,14 @@ package provision
 
 import (
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 
+	"cocoon-macos/internal/egress"
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/network"
+	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
 )
@@ -52,6 +56,47 @@ func TestWhichClonesAreRefused(t *testing.T) {
 		err = checkClone(test.from, source, clone, change.Alters(inherited))
 		if (err == nil) != (test.refusal == "") || err != nil && !strings.Contains(err.Error(), test.refusal) {
 			t.Errorf("%+v with %s gave %v, want %q", test.from, test.settings, err, test.refusal)
+		}
+	}
+}
+
+func TestEachPlanOfACloneConfinesItByItsSourceAsItThenIs(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, err := store.Open(t.TempDir())
+	must(err)
+	must(s.Dir.Init())
+	source, err := s.Lock(t.Context(), "a")
+	must(err)
+	defer source.Unlock()
+	must(os.Mkdir(string(source.Folder), 0o700))
+	must(source.WriteSecrets(spec.Default().Secrets))
+	record := store.Record{Name: "a", VMID: "0123456789abcdef", Config: spec.Default().Config, Disks: store.NewDisks()}
+	record.Disks[store.NVRAMIndex].Layers = layer.Stack{"0000000000000001.qcow2"}
+	record.Disks[store.SystemIndex].Layers = layer.Stack{"0000000000000002.qcow2"}
+	record.Disks[store.NVRAMIndex].Size = 4096
+	record.Disks[store.SystemIndex].Size = 1 << 30
+	record.Hardware.Firmware = "0000000000000003.qcow2"
+	record.Hardware.Identity, err = opencore.NewIdentity(opencore.DefaultModel)
+	must(err)
+
+	publicIfOpen := func(settings spec.Change, inherited egress.Policy) (spec.Change, error) {
+		if inherited.Mode == egress.Open {
+			spec.Egress.Set(&settings, egress.Public)
+		}
+		return settings, nil
+	}
+	d := &draft{request: Request{Clone: &Origin{VM: "a", Confine: publicIfOpen}}}
+	for _, step := range []struct{ stored, want egress.Mode }{{"", egress.Public}, {egress.None, egress.None}} {
+		record.Egress = step.stored
+		must(source.Save(record))
+		must(planClone(s, d))
+		if got := d.Policy().Mode; got != step.want {
+			t.Errorf("a source with egress %q gives %s, not %s", step.stored, got, step.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vm/store"
@@ -39,6 +40,9 @@ type Origin struct {
 	Warm bool   // the suspended VM's RAM too, and so its identity
 	// KeepIdentity keeps the serial number, UUID and MAC. macOS opens Setup Assistant again on new ones.
 	KeepIdentity bool
+	// Confine, if set, rewrites the request's settings in the light of the source's policy.
+	// It is called again after a wait for a place, since that policy may have been narrowed meanwhile.
+	Confine func(settings spec.Change, inherited egress.Policy) (spec.Change, error)
 }
 
 // draft is a VM that is not stored yet.
