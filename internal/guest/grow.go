@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +23,7 @@ var physicalStore = regexp.MustCompile(`(?m)^\s*APFS Physical Store:\s+((disk\d+
 // It reports whether there was room to grow into.
 func (c *Client) GrowSystemVolume(ctx context.Context) (grew bool, err error) {
 	defer noticeIfSlow(ctx, "grow its system volume, which can take minutes")()
-	var info bytes.Buffer
+	var info replyBuffer
 	err = wait.Within(ctx, diskInfoTimeout, "diskutil did not answer", func(ctx context.Context) error {
 		return c.runTask(ctx, task{script: "exec diskutil info /", stdout: &info})
 	})

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +48,7 @@ var listedMount = sync.OnceValue(func() *regexp.Regexp {
 
 // Mounted returns the absolute folder on which the guest has mounted each export of an NFS server.
 func (c *Client) Mounted(ctx context.Context, server netip.Addr) (map[string]string, error) {
-	var listing bytes.Buffer
+	var listing replyBuffer
 	if err := c.runBounded(ctx, readTimeout, task{script: "exec mount", stdout: &listing}); err != nil {
 		return nil, fmt.Errorf("cannot list the guest's mounts: %w", err)
 	}

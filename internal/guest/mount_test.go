@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"io"
 	"maps"
 	"net/netip"
 	"strings"
@@ -26,5 +27,16 @@ func TestAFolderThatPrivacyControlsGuardGetsItsRemedy(t *testing.T) {
 		if err := explainUnreadable(cause); strings.Contains(err.Error(), "Full Disk Access") != want {
 			t.Errorf("%q is explained as %q", cause, err)
 		}
+	}
+}
+
+func TestAGuestsListOfMountsHasALimit(t *testing.T) {
+	client := connectTo(t, func(_ string, stdout io.Writer) int {
+		_, _ = stdout.Write(make([]byte, 2*maxReply))
+		return 0
+	})
+	_, err := client.Mounted(t.Context(), netip.MustParseAddr("10.0.2.4"))
+	if err == nil || !strings.Contains(err.Error(), "is over") {
+		t.Errorf("got %v", err)
 	}
 }

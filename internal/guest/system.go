@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -16,11 +15,11 @@ import (
 // ignores the power button, and may drop the connection before it answers.
 func (c *Client) Shutdown(ctx context.Context) error {
 	defer noticeIfSlow(ctx, "accept the request to shut down")()
-	var asked bytes.Buffer
+	var asked replyBuffer
 	err := c.runTask(ctx, task{script: "echo asked; exec shutdown -h now", sudo: true, stdout: &asked})
 	failure, exited := errors.AsType[*taskError](err)
 	signalled := exited && failure.code > 128 // by the shutdown itself
-	if err == nil || signalled || errors.Is(err, errDropped) && asked.Len() > 0 {
+	if err == nil || signalled || errors.Is(err, errDropped) && len(asked.text) > 0 {
 		return nil
 	}
 	return fmt.Errorf("cannot shut the guest down: %w", err)
