@@ -14,6 +14,7 @@ import (
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/vocab"
 )
 
 // MaxUpload is the limit on the files of an uploaded context together.
@@ -72,8 +73,20 @@ func (c *Context) receive(ctx context.Context, archive io.Reader) error {
 		if err := context.Cause(ctx); err != nil || entry.Name == "." {
 			return err
 		}
+		if err := checkSpace(folder, entry.Size); err != nil {
+			return err
+		}
 		return c.add(entry, content)
 	})
+}
+
+// checkSpace keeps an upload from taking the room that running VMs need.
+func checkSpace(folder string, wanted int64) error {
+	free, err := state.FreeSpace(folder)
+	if err == nil && free-wanted < state.ReservedSpace {
+		return fault.Conflict.Errorf("the context does not fit in the %s that the host has free; make room, as with %s", size.Format(free), vocab.Collect)
+	}
+	return err
 }
 
 // add stores one entry. A folder stays open to its owner, who has to remove it again.
