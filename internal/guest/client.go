@@ -51,6 +51,7 @@ type Client struct {
 	awaitEnd AwaitEnd
 
 	copiesAsRoot bool
+	shared       []string // see Sharing
 }
 
 // Connect makes one attempt to log in.

@@ -44,6 +44,14 @@ func (c *Client) CopyingAsRoot(on bool) *Client {
 	return &client
 }
 
+// Sharing returns a client on the same connection that knows the host's folders in which the guest can write.
+// They are absolute, and without links. A download follows no link out of one, since the guest may have made it.
+func (c *Client) Sharing(folders []string) *Client {
+	client := *c
+	client.shared = folders
+	return &client
+}
+
 // runCopyTask runs a step of a copy.
 func (c *Client) runCopyTask(ctx context.Context, t task) error {
 	t.sudo = c.copiesAsRoot

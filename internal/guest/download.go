@@ -132,16 +132,14 @@ func (c *Client) Download(ctx context.Context, job Copy) (err error) {
 		if kind == sourceMatches {
 			to = placement{job.To, "."}
 		}
-		if job.Exact || job.Parents || kind == sourceMatches {
-			if err := os.MkdirAll(to.folder, 0o777); err != nil {
-				return err
-			}
-		}
-		staged, err = newStage(to)
+		destination, err := openDestination(to.folder, c.shared, job.Exact || job.Parents || kind == sourceMatches)
 		if errors.Is(err, os.ErrNotExist) {
 			return fault.NotFound.Errorf("the folder %q does not exist on the host", path.Clean(to.folder))
 		}
 		if err != nil {
+			return err
+		}
+		if staged, err = newStage(destination, to); err != nil {
 			return err
 		}
 		staged.makesParents = kind == sourceMatches

@@ -111,6 +111,30 @@ func TestAHostileGuestCannotWriteOutsideTheDestination(t *testing.T) {
 	}
 }
 
+func TestADownloadFollowsNoLinkOutOfASharedFolder(t *testing.T) {
+	home, err := filepath.EvalSymlinks(newHome(t))
+	check(t, err)
+	check(t, os.Symlink("out", home+"/alias"))
+	t.Chdir(home + "/out")
+	download := func(to string) error {
+		client := guestThatSends(t, "folder", archiveOf(t, folderEntry("."), fileEntry("good")), 0).Sharing([]string{home + "/out"})
+		return client.Download(t.Context(), Copy{From: "wanted", To: to, Exact: true})
+	}
+	before := describe(t, home)
+	for _, to := range []string{"planted", "planted/new/deeper", home + "/out/planted", home + "/alias/planted"} {
+		err := download(to)
+		if after := describe(t, home); err == nil || !maps.Equal(before, after) {
+			t.Fatalf("%s: got %v, and the files are now %q", to, err, after)
+		}
+	}
+	for _, to := range []string{".", "new/deeper", "../beside", home + "/alias/other"} {
+		check(t, download(to))
+		if content, err := os.ReadFile(to + "/good"); string(content) != evil {
+			t.Errorf("%s holds %q (%v)", to, content, err)
+		}
+	}
+}
+
 func TestAGuestChoosesNeitherAFilesNameNorItsPrivileges(t *testing.T) {
 	home := newHome(t)
 	setUID := fileEntry("../private/good")
@@ -165,7 +189,9 @@ func FuzzStage(f *testing.F) {
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		home := newHome(t)
 		before := describe(t, home+"/private")
-		staged, err := newStage(placement{home + "/out", "."})
+		destination, err := os.OpenRoot(home + "/out")
+		check(t, err)
+		staged, err := newStage(destination, placement{home + "/out", "."})
 		check(t, err)
 		if archiveTree(t.Context(), bytes.NewReader(archive))(staged.add) == nil {
 			_ = staged.commit()

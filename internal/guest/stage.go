@@ -37,13 +37,10 @@ type stagedFolder struct {
 	time time.Time
 }
 
-func newStage(to placement) (*stage, error) {
-	destination, err := os.OpenRoot(to.folder)
-	if err != nil {
-		return nil, err
-	}
+// newStage takes over destination, which is the placement's folder.
+func newStage(destination *os.Root, to placement) (*stage, error) {
 	s := &stage{destination: destination, name: stagePrefix + rand.Text(), top: to.name, buffer: make([]byte, streamBuffer)}
-	err = destination.Mkdir(s.name, 0o700)
+	err := destination.Mkdir(s.name, 0o700)
 	if err == nil {
 		s.inside, err = destination.OpenRoot(s.name)
 	}

@@ -138,5 +138,5 @@ func WithGuest(ctx context.Context, s *store.Store, name string, login guest.Log
 	}
 	defer client.Close()
 	mountBeforeUse(ctx, s, name, client)
-	return use(client)
+	return use(client.Sharing(writableFolders(s, name)))
 }

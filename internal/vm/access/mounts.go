@@ -147,6 +147,16 @@ func wantedMounts(s *store.Store, name string) []mount.Mount {
 	return record.Mounts
 }
 
+// writableFolders returns the host's folders in which a running guest can write.
+func writableFolders(s *store.Store, name string) (folders []string) {
+	for _, m := range wantedMounts(s, name) {
+		if !m.ReadOnly {
+			folders = append(folders, m.Host)
+		}
+	}
+	return folders
+}
+
 // mayLackMounts reports whether the guest has not mounted its folders since it last booted or resumed.
 func mayLackMounts(s *store.Store, name string) bool {
 	return !supervisor.Mounted(s.Dir.Machine(name)) && len(wantedMounts(s, name)) > 0
