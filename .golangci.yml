@@ -109,14 +109,6 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!**/internal/build/**"]
           deny: [{ pkg: github.com/moby/buildkit, desc: "only build reads a Dockerfile" }]
-        build:
-          list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,engine,build}/**"]
-          deny: [{ pkg: cocoon-macos/internal/build, desc: "a build is made of the verbs below it" }]
-        buildkit:
-          list-mode: lax
-          files: ["**/internal/**", "!**/internal/build/**"]
-          deny: [{ pkg: github.com/moby/buildkit, desc: "only build reads a Dockerfile" }]
         job:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job}/**"]
