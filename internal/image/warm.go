@@ -20,8 +20,8 @@ type Warm struct {
 	TSCFrequency int64             `json:"tsc_frequency,omitempty"`
 	Identity     opencore.Identity `json:"identity"`
 
-	RAM      File `json:"ram"`             // zstd of the guest's memory, byte for byte
-	Devices  File `json:"devices"`         // zstd of QEMU's migration stream, without that memory
+	RAM      File `json:"ram"`             // the guest's memory, packed
+	Devices  File `json:"devices"`         // QEMU's migration stream without that memory, packed
 	NVRAM    File `json:"nvram"`           // a qcow2
 	Firmware File `json:"firmware"`        // a qcow2
 	Loader   File `json:"loader,omitzero"` // a zip of OpenCore's EFI folder

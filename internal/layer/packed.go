@@ -1,7 +1,6 @@
 package layer
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,11 +18,8 @@ import (
 
 // This file moves saved RAM between the form that QEMU reads and the compressed one that an image carries.
 
-const (
-	// maxWindow bounds the memory that a hostile zstd stream can ask for.
-	maxWindow = 64 * size.MiB
-	pageSize  = 4 * size.KiB
-)
+// maxWindow bounds the memory that a hostile zstd stream can ask for.
+const maxWindow = 64 * size.MiB
 
 // WriteBlob stores what write writes as a file named by its content, and returns its length too.
 func (w *Work) WriteBlob(write func(io.Writer) error) (Name, int64, error) {
@@ -64,8 +60,9 @@ func (w *Work) Pack(ctx context.Context, saved Name, label string) (Name, int64,
 		if err != nil {
 			return err
 		}
-		_, err = in.WriteTo(&watchedWriter{ctx: ctx, out: encoder, label: label, total: in.known.Length})
-		return errors.Join(err, encoder.Close())
+		extents := &extentWriter{out: encoder}
+		_, err = in.WriteTo(&watchedWriter{ctx: ctx, out: extents, label: label, total: in.known.Length})
+		return errors.Join(err, extents.Close(), encoder.Close())
 	})
 }
 
@@ -121,18 +118,22 @@ func decompress(ctx context.Context, to *os.File, fromPath string, limit int64, 
 		return err
 	}
 	defer decoder.Close()
-	out := &watchedWriter{ctx: ctx, out: &sparseWriter{file: to}, label: label, total: limit}
-	length, err := io.CopyBuffer(out, io.LimitReader(decoder, limit+1), make([]byte, blockSize))
-	switch {
-	case err != nil:
+	err = readExtents(to, decoder, limit, func(done int64) error { return advance(ctx, label, done, limit) })
+	if err != nil {
 		return fmt.Errorf("it cannot be unpacked: %w", err)
-	case length > limit:
-		return fmt.Errorf("it unpacks to more than %s", size.Format(limit))
 	}
-	return to.Truncate(length)
+	return advance(ctx, label, limit, limit)
 }
 
-// watchedWriter reports progress, unless it has no label, and fails once its context has ended.
+// advance reports progress, unless there is no label, and fails once ctx has ended.
+func advance(ctx context.Context, label string, done, total int64) error {
+	if label != "" {
+		event.Reporter(ctx).Report(label, min(done, total), total)
+	}
+	return context.Cause(ctx)
+}
+
+// watchedWriter calls advance after each write.
 type watchedWriter struct {
 	ctx         context.Context
 	out         io.Writer
@@ -141,44 +142,10 @@ type watchedWriter struct {
 }
 
 func (w *watchedWriter) Write(data []byte) (int, error) {
-	if w.ctx.Err() != nil {
-		return 0, context.Cause(w.ctx)
-	}
 	written, err := w.out.Write(data)
 	w.done += int64(written)
-	if w.label != "" {
-		event.Reporter(w.ctx).Report(w.label, min(w.done, w.total), w.total)
+	if err != nil {
+		return written, err
 	}
-	return written, err
-}
-
-// sparseWriter leaves a hole for each page of zeros, which most of a guest's RAM may be. The caller sets the file's length.
-type sparseWriter struct {
-	file   *os.File
-	offset int64
-}
-
-var zeroPage [pageSize]byte
-
-func (w *sparseWriter) Write(data []byte) (int, error) {
-	// runEnd returns where the pages from start on stop being zeros, or stop being anything else.
-	runEnd := func(start int, zeros bool) int {
-		for start < len(data) {
-			page := data[start:min(start+len(zeroPage), len(data))]
-			if bytes.Equal(page, zeroPage[:len(page)]) != zeros {
-				break
-			}
-			start += len(page)
-		}
-		return start
-	}
-	for start := runEnd(0, true); start < len(data); {
-		end := runEnd(start, false)
-		if _, err := w.file.WriteAt(data[start:end], w.offset+int64(start)); err != nil {
-			return start, err
-		}
-		start = runEnd(end, true)
-	}
-	w.offset += int64(len(data))
-	return len(data), nil
+	return written, advance(w.ctx, w.label, w.done, w.total)
 }

@@ -2,8 +2,11 @@ package layer
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -64,5 +67,27 @@ func TestUnpackStopsAtItsLimit(t *testing.T) {
 	_, err := work.Unpack(t.Context(), blob, RAM, blockSize, "")
 	if err == nil || !strings.Contains(err.Error(), "unpacks to more than") || work.store.Has(UnpackedName(blob.Digest(), RAM)) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestHostileExtentsAreRefused(t *testing.T) {
+	const limit = 100
+	for _, extents := range [][]extent{
+		{{Offset: -1, Length: 1}},
+		{{Offset: 1, Length: -1}},
+		{{Offset: 1, Length: math.MaxInt64}},
+		{{Offset: math.MaxInt64}},
+		{{Offset: 50, Length: 16}, {}, {Offset: 10}}, // the second is the first one's data
+		{{Offset: 0, Length: 50}},
+	} {
+		file, err := os.Create(filepath.Join(t.TempDir(), "ram"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		data, _ := binary.Append(nil, binary.BigEndian, extents)
+		if err := readExtents(file, bytes.NewReader(data), limit, func(int64) error { return nil }); err == nil {
+			t.Errorf("%v was taken", extents)
+		}
+		_ = file.Close()
 	}
 }

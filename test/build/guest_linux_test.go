@@ -66,7 +66,7 @@ func appendSteps(from, to int) string {
 // TestABuildGoesOnWhereItEnded takes one Dockerfile through a failure, a kill and an interrupt to a warm image.
 func TestABuildGoesOnWhereItEnded(t *testing.T) {
 	t.Parallel()
-	withFirmware := harness.New(t).With("MY_TOKEN=" + secret) // a warm image holds the real one
+	withFirmware := harness.New(t).Plain().With("MY_TOKEN=" + secret) // a warm image holds the real one
 	h := withFirmware.WithDirectBoot()
 	h.OK("image", "import", harness.Standin(t), "standin")
 	p := newProject(h, "--build-arg", "VERSION=2", "--secret", "id=token,env=MY_TOKEN", "--storage", "3G", "--egress", "none")

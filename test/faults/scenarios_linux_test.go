@@ -96,6 +96,9 @@ func litter(l *lab) {
 	}
 }
 
+// runWithoutDataDisks makes a VM that a warm image can hold.
+const runWithoutDataDisks = "vm run --name w --cpus 2 --memory 128 --suspendable --ovmf-code {kit}/code.fd --ovmf-vars {kit}/vars.fd base"
+
 // Exit codes.
 const (
 	notFound  = 3
@@ -174,13 +177,13 @@ func scenarios(k *kit) []scenario {
 		{name: "compact", prepare: deepen, command: "vm compact a"},
 		{name: "commit", command: "vm commit a base", stages: []stage{commit("base:latest")}},
 		{name: "commit-running", from: spec.Running, command: "vm commit a new", stages: []stage{commit("new:latest")}, sameBoot: a},
-		{name: "commit-warm", from: spec.Suspended, command: "vm commit a new --warm", stages: []stage{commit("new:latest")}, sameBoot: a},
 		{
-			name: "run-warm", prepare: commands("vm start a", "vm suspend a", "vm commit a new --warm"), from: spec.Suspended, command: "vm run --name c --warm new",
-			stages: []stage{func(w *world) {
-				create(w.Images["new:latest"])(w)
-				w.VMs["c"].State = spec.Running
-			}}, refusal: conflict,
+			name: "commit-warm", prepare: commands(runWithoutDataDisks, "vm suspend w"), command: "vm commit w new --warm",
+			stages: []stage{addImage("new:latest", baseContent)},
+		},
+		{
+			name: "run-warm", prepare: commands(runWithoutDataDisks, "vm suspend w", "vm commit w new --warm", "vm rm w"), command: "vm run --name c --warm new",
+			stages: []stage{together(create(baseContent), power("c", spec.Running))}, refusal: conflict,
 		},
 		{name: "export", command: "vm export a {registry}/{unique}:v1 --local-name new", stages: []stage{commit("new:latest")}},
 		{name: "export-running", from: spec.Running, command: "vm export a {registry}/{unique}:v1", sameBoot: a},

@@ -96,12 +96,14 @@ func (w warm) rules() {
 }
 
 func (w warm) image() {
-	const bootID = "cat /proc/sys/kernel/random/boot_id"
-	saved := w.node.OK("vm", "clone", "--warm", "--rm", "golden", "--", "sh", "-c", bootID)
-	w.node.OK("vm", "commit", "--warm", "golden", "listed:1")
+	const bootLog = "dmesg | head -n 200 | md5sum" // its times differ from boot to boot
+	h := w.node.Plain()
+	h.OK("vm", "commit", "--warm", "golden", "listed:1")
+	saved := h.OK("vm", "run", "--warm", "--rm", "--sudo", "listed:1", "--", "sh", "-c", bootLog)
 	w.node.OK("image", "tag", "listed:1", "unlisted:1")
 	bootOf := func(name string) string {
-		spec := w.spec(name, bootID)
+		spec := w.spec(name, bootLog)
+		spec.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64)}
 		clear(spec.Annotations)
 		spec.Spec.Containers[0].Image = name + ":1"
 		spec.Spec.Containers[0].Resources = corev1.ResourceRequirements{} // the image has them

@@ -73,6 +73,13 @@ func (h *Host) With(variables ...string) *Host {
 	return &sub
 }
 
+// Plain returns the same Host without the race detector, under which work on much data, such as compressing RAM, takes minutes.
+func (h *Host) Plain() *Host {
+	plain := *h
+	plain.Binary = PlainBinary(h.TB, "cocoon-macos")
+	return &plain
+}
+
 // Command prepares a run of the binary.
 func (h *Host) Command(args ...string) *exec.Cmd {
 	line := slices.Concat(h.Prefix, []string{h.Binary}, args)

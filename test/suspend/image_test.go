@@ -32,7 +32,7 @@ func TestAWarmImageResumesOnAnotherHost(t *testing.T) {
 	t.Parallel()
 	registry := remote.Distribution(t, remote.Options{})
 	ref := registry.Ref("warm")
-	author := harness.New(t)
+	author := harness.New(t).Plain()
 	author.WarmClone("mac", "--ssh-user", "admin", "--ssh-password", "admin", "--default-env", "FROM=image", "--default-workdir", "/run")
 	author.Shell("mac", "echo ram | sudo tee note; echo disk >~/file; sudo sh -c 'mv /dev/random /dev/random.real; : >/dev/random; date -u 010100002001.00'")
 	author.Says(4, "is not suspended", "vm", "commit", "--warm", "mac", ref)
@@ -44,7 +44,7 @@ func TestAWarmImageResumesOnAnotherHost(t *testing.T) {
 
 	t.Run("warm", func(t *testing.T) {
 		t.Parallel()
-		h := harness.New(t)
+		h := harness.New(t).Plain()
 		h.OK("image", "pull", ref)
 		before := time.Now().Add(-time.Minute).Unix()
 		h.OK("vm", "run", "--warm", "--name", "a", "--wait", ref)
@@ -71,7 +71,7 @@ func TestAWarmImageResumesOnAnotherHost(t *testing.T) {
 
 	t.Run("cold", func(t *testing.T) {
 		t.Parallel()
-		h := harness.New(t).WithDirectBoot()
+		h := harness.New(t).Plain().WithDirectBoot()
 		h.Prints("disk", "vm", "run", "--rm", ref, "--", "sh", "-c", "test ! -e note && cat ~/file")
 		if blobs := filesEndingIn(h, layer.Blob); len(blobs) > 0 || harness.JSON[image.View](h, "image", "inspect", ref).RAMStored {
 			t.Errorf("a cold boot has fetched %q", blobs)

@@ -59,6 +59,9 @@ func (m *Mounter) Mount(ctx context.Context, wanted []mount.Mount) error {
 	if err != nil {
 		return err
 	}
+	if len(found) > 2*mount.Max { // each could take minutes to unmount
+		return fmt.Errorf("vm %q claims %d mounts, and can have %d", m.name, len(found), mount.Max)
+	}
 	var failures []error
 	for export, folder := range found {
 		if !slices.ContainsFunc(wanted, func(w mount.Mount) bool { return w.Number.Export() == export }) {

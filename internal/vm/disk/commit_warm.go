@@ -65,7 +65,12 @@ func packRAM(ctx context.Context, s *store.Store, work *layer.Work, vm frozenVM)
 	if warm.Devices, err = imageFile(work.Pack(ctx, saved.Stream, "")); err != nil {
 		return nil, fmt.Errorf("cannot store the RAM of vm %q: %w", vm.Name, err)
 	}
-	if warm.NVRAM, err = imageFile(work.AddFlattened(ctx, vm.frozen[store.NVRAMIndex].Layers)); err != nil {
+	nvram := vm.frozen[store.NVRAMIndex]
+	top, err := work.Overlay(nvram.Layers.Top(), nvram.Size) // blank NVRAM has no frozen layer
+	if err != nil {
+		return nil, err
+	}
+	if warm.NVRAM, err = imageFile(work.AddFlattened(ctx, nvram.Layers.With(top))); err != nil {
 		return nil, err
 	}
 	firmware, err := firmwareLayer(ctx, work, vm.Record)

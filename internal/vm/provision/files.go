@@ -91,7 +91,7 @@ func findDisks(ctx context.Context, s *store.Store, work *layer.Work, d *draft) 
 func makeNVRAM(ctx context.Context, work *layer.Work, d *draft) (err error) {
 	template, given := spec.OVMFVars.In(d.request.Settings)
 	switch {
-	case !given && len(d.Disks[store.NVRAMIndex].Layers) > 0:
+	case !given && (d.request.Clone != nil || d.Saved != nil):
 		return d.Disks[store.NVRAMIndex].AddTop(work)
 	case !given:
 		if _, template, err = host.OVMF(); err != nil {

@@ -55,6 +55,7 @@ func TestAFailedScriptGivesItsCodeAndWhatWasRefused(t *testing.T) {
 	t.Parallel()
 	h, _ := withGolden(t)
 	h.OK("vm", "set", "golden", "--default-env", "FROM=image")
+	h = h.Plain()
 	h.OK("vm", "commit", "--warm", "golden", "ready")
 	j := newJob(h, "")
 	j.stage(0, "unpacking the RAM", "prepare", "--warm-image", "ready", "--default-image", "ready")
