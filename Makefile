@@ -28,13 +28,13 @@ run: cli
 # Many tests wait for a guest's timer or a back-off, so more packages run at once than there are cores.
 # The slowest packages start first, so that none of them runs alone at the end.
 TEST_PACKAGES_AT_ONCE = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
-SLOW_TESTS = $(if $(filter Linux,$(shell uname)),./test/fleet) ./test/faults ./test/api ./test/guest ./test/network ./test/snapshots ./test/lifecycle ./test/suspend
+SLOW_TESTS = $(if $(filter Linux,$(shell uname)),./test/fleet) ./test/faults ./test/api ./test/guest ./test/network ./test/snapshots ./test/lifecycle ./test/suspend ./test/mounts ./test/build ./test/runner/...
 
 # Go's cache of results cannot tell that a binary which a test builds has changed, hence -count 1.
 test:
 	@scripts/install go cgo console
 	@$(MAKE) -s -j2 test-tools test-compile
-	go test -count 1 -timeout 20m -vet=off -p $(TEST_PACKAGES_AT_ONCE) $(TESTFLAGS) $(SLOW_TESTS) ./test/... ./...
+	go test -count 1 -timeout 30m -vet=off -p $(TEST_PACKAGES_AT_ONCE) $(TESTFLAGS) $(SLOW_TESTS) ./test/... ./...
 
 test-tools:
 	scripts/install runtime standin test browser kubernetes

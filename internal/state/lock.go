@@ -49,7 +49,7 @@ func (d Dir) Lock(ctx context.Context, name string) (*Lock, error) {
 }
 
 func (d Dir) watchLock(ctx context.Context, name string) (context.Context, func()) {
-	return wait.Watch(ctx, lockLimit, func() wait.Obstacle { return d.Holder(name) })
+	return wait.Watch(ctx, lockLimit, func() wait.Obstacle { return d.recentHolder(name) })
 }
 
 // TryLock takes the lock of this name, or fails with ErrBusy.

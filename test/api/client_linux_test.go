@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -47,11 +48,12 @@ type client struct {
 	operations map[string]*operation // by their patterns in mux
 	mux        *http.ServeMux
 	schemas    map[string]*jsonschema.Schema
+	resolved   *sync.Map // from a schema to its jsonschema.Resolved
 }
 
 func newClient(t *testing.T, server *harness.Server) client {
 	t.Helper()
-	c := client{Server: server, t: t, operations: map[string]*operation{}, mux: http.NewServeMux()}
+	c := client{Server: server, t: t, operations: map[string]*operation{}, mux: http.NewServeMux(), resolved: new(sync.Map)}
 	response := harness.Must[*http.Response](t)(server.Do(t.Context(), "GET /v1/openapi.json", nil))
 	defer response.Body.Close()
 	var doc struct {
@@ -86,10 +88,15 @@ func (c client) validate(schema *jsonschema.Schema, text []byte) {
 	if schema == nil || len(text) == 0 {
 		return
 	}
-	root := jsonschema.Schema{AllOf: []*jsonschema.Schema{schema}, Defs: c.schemas}
+	resolved, known := c.resolved.Load(schema)
+	if !known { // resolving takes far longer than a request
+		root := jsonschema.Schema{AllOf: []*jsonschema.Schema{schema}, Defs: c.schemas}
+		resolved = harness.Must[*jsonschema.Resolved](c.t)(root.Resolve(nil))
+		c.resolved.Store(schema, resolved)
+	}
 	var value any
 	harness.Check(c.t, json.Unmarshal(text, &value))
-	if err := harness.Must[*jsonschema.Resolved](c.t)(root.Resolve(nil)).Validate(value); err != nil {
+	if err := resolved.(*jsonschema.Resolved).Validate(value); err != nil {
 		c.t.Errorf("%s does not fit the document: %v", text, err)
 	}
 }
