@@ -13,7 +13,8 @@ import (
 
 func TestTheKernelsClient(t *testing.T) {
 	t.Parallel()
-	newSharing(t, "--offline").runSteps(t, []step{
+	// One server runs as another user, who could not reach the folder for the race detector's reports.
+	newSharing(t, harness.New(t).Plain(), "--offline").runSteps(t, []step{
 		{"owners, modes, times and links", attributes},
 		{"rename over an open file", renameOverAnOpenFile},
 		{"nothing outside", nothingOutside},

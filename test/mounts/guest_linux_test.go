@@ -17,9 +17,9 @@ type sharing struct {
 	folder string
 }
 
-func newSharing(t *testing.T, flags ...string) sharing {
+func newSharing(t *testing.T, h *harness.Host, flags ...string) sharing {
 	t.Helper()
-	s := sharing{harness.New(t), t.TempDir()}
+	s := sharing{h, t.TempDir()}
 	s.write("greeting", "hello")
 	s.WarmClone("mac", append(flags, "-v", s.folder+":src")...)
 	return s

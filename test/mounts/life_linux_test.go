@@ -22,7 +22,7 @@ const (
 
 func TestAMountsLife(t *testing.T) {
 	t.Parallel()
-	newSharing(t, "--egress", "none").runSteps(t, []step{
+	newSharing(t, harness.New(t), "--egress", "none").runSteps(t, []step{
 		{"there after the wait", thereAfterTheWait},
 		{"helpers die", helpersDie},
 		{"busy", busy},
