@@ -188,12 +188,14 @@ func TestInspectTellsWhatIsInForce(t *testing.T) {
 	}
 	port := expect(false, false, `{}`).SSHPort
 
-	h.Says(0, "from its next start", "vm", "set", "mac", "--offline", "--ssh-port", "0", "--label", "a=1")
-	if vm := expect(false, false, `{"offline":true,"ssh_port":0}`); vm.SSHPort != port || port == 0 || vm.Labels["a"] != "1" {
+	h.Says(0, "from its next start", "vm", "set", "mac", "--offline", "--exit-on-reboot", "--ssh-port", "0", "--label", "a=1")
+	if vm := expect(false, false, `{"exit_on_reboot":true,"offline":true}`); vm.SSHPort != 0 || port == 0 || vm.Labels["a"] != "1" {
 		t.Errorf("the port was %d, and the VM is %+v", port, vm)
 	}
 	// A second change is measured against the start too, and one that goes back is pending no more.
-	h.OK("vm", "set", "mac", "--exit-on-reboot", "--ssh-port", "auto")
+	h.OK("vm", "set", "mac", "--exit-on-reboot=false")
+	expect(false, false, `{"offline":true}`)
+	h.OK("vm", "set", "mac", "--exit-on-reboot")
 	expect(false, false, `{"exit_on_reboot":true,"offline":true}`)
 
 	h.OK("vm", "clone", "mac", "--name", "clone")
