@@ -98,11 +98,11 @@ func format1World() *world {
 	c[system][4] = pattern("c", system, 4)
 	return &world{
 		VMs: map[string]*machine{
-			"a": {State: spec.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: a, Snapshots: map[string]disks{"s1": s1, "s2": s2}},
-			"b": {State: spec.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: b},
-			"c": {State: spec.Stopped, CPUs: 2, Storage: 32 << 20, Password: "kept", Disks: c, Snapshots: map[string]disks{"live": c}},
-			"s": {State: spec.Suspended, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: b},
-			"w": {State: spec.Suspended, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: b},
+			"a": {State: spec.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", DataDisk: true, Disks: a, Snapshots: map[string]disks{"s1": s1, "s2": s2}},
+			"b": {State: spec.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", DataDisk: true, Disks: b},
+			"c": {State: spec.Stopped, CPUs: 2, Storage: 32 << 20, Password: "kept", DataDisk: true, Disks: c, Snapshots: map[string]disks{"live": c}},
+			"s": {State: spec.Suspended, CPUs: 2, Storage: 16 << 20, Password: "cocoon", DataDisk: true, Disks: b},
+			"w": {State: spec.Suspended, CPUs: 2, Storage: 16 << 20, Password: "cocoon", DataDisk: true, Disks: b},
 		},
 		Images: map[string]content{"base:latest": baseContent, "work:v1": a[system]},
 		Loader: "loader",
@@ -140,8 +140,8 @@ func TestAStateDirectoryOfFormat1OpensWhole(t *testing.T) {
 	}
 	l.do("vm stop --force a b c", "vm restore a --tag s1", "vm snapshot a --delete --tag s2", "vm compact a", "verify")
 	a := model.VMs["a"]
-	model.VMs["d"] = &machine{State: spec.Stopped, CPUs: 2, Storage: a.Storage, Password: a.Password, Disks: a.Snapshots["s2"]}
-	model.VMs["e"] = &machine{State: spec.Stopped, CPUs: 2, Storage: a.Storage, Password: a.Password, Disks: disks{system: a.Disks[system]}}
+	model.VMs["d"] = &machine{State: spec.Stopped, CPUs: 2, Storage: a.Storage, Password: a.Password, DataDisk: true, Disks: a.Snapshots["s2"]}
+	model.VMs["e"] = &machine{State: spec.Stopped, CPUs: 2, Storage: a.Storage, Password: a.Password, DataDisk: true, Disks: disks{system: a.Disks[system]}}
 	a.Disks = a.Snapshots["s1"]
 	deleteSnapshot(model)
 	l.expect("after some use", model)

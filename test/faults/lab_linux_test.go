@@ -313,7 +313,7 @@ func (l *lab) checkNoGarbage() {
 		}
 	}
 	for _, img := range l.images() {
-		for _, file := range img.Layers {
+		for _, file := range img.Files() {
 			needed = append(needed, "layers/"+string(file), "layers/"+string(file)+".seal")
 		}
 	}

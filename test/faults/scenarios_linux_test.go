@@ -49,9 +49,11 @@ func together(stages ...stage) stage {
 
 func create(disk content) stage {
 	return func(w *world) {
-		w.VMs["c"] = &machine{State: spec.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", Disks: disks{system: disk}}
+		w.VMs["c"] = &machine{State: spec.Stopped, CPUs: 2, Storage: 16 << 20, Password: "cocoon", DataDisk: true, Disks: disks{system: disk}}
 	}
 }
+
+func dropDataDisk(w *world) { w.VMs["c"].DataDisk = false }
 
 func clone(tag string, s spec.State) stage {
 	return func(w *world) {
@@ -183,7 +185,7 @@ func scenarios(k *kit) []scenario {
 		},
 		{
 			name: "run-warm", prepare: commands(runWithoutDataDisks, "vm suspend w", "vm commit w new --warm", "vm rm w"), command: "vm run --name c --warm new",
-			stages: []stage{together(create(baseContent), power("c", spec.Running))}, refusal: conflict,
+			stages: []stage{together(create(baseContent), dropDataDisk, power("c", spec.Running))}, refusal: conflict,
 		},
 		{name: "export", command: "vm export a {registry}/{unique}:v1 --local-name new", stages: []stage{commit("new:latest")}},
 		{name: "export-running", from: spec.Running, command: "vm export a {registry}/{unique}:v1", sameBoot: a},

@@ -60,6 +60,7 @@ type machine struct {
 	Egress    egress.Mode
 	Ports     int // how many are published
 	Mounts    int
+	DataDisk  bool
 	Disks     disks
 	Snapshots map[string]disks
 }
@@ -90,7 +91,7 @@ func (w *world) String() string {
 	lines := []string{fmt.Sprintf("loader %q, logged in %t, limits %+v", w.Loader, w.LoggedIn, w.Limits)}
 	for name, m := range w.VMs {
 		lines = append(lines, fmt.Sprintf("vm %s: %s, %d CPUs, %d bytes, password %s, %x", name, m.State, m.CPUs, m.Storage, m.Password, m.Disks))
-		lines = append(lines, fmt.Sprintf("vm %s: egress %q, %d ports, %d mounts", name, m.Egress, m.Ports, m.Mounts))
+		lines = append(lines, fmt.Sprintf("vm %s: egress %q, %d ports, %d mounts, data disk %t", name, m.Egress, m.Ports, m.Mounts, m.DataDisk))
 		for tag, snapshot := range m.Snapshots {
 			lines = append(lines, fmt.Sprintf("vm %s:%s %x", name, tag, snapshot))
 		}
@@ -112,20 +113,26 @@ func pattern(name string, disk, slot int) byte {
 
 // writable lists the disks that can be written behind a guest's back. QEMU keeps NVRAM in
 // memory, and a suspended guest's disks must not change at all.
-func writable(s spec.State) []int {
+func writable(s spec.State, dataDisk bool) []int {
+	var which []int
 	switch s {
 	case spec.Stopped:
-		return []int{nvram, system, data}
+		which = []int{nvram, system}
 	case spec.Running:
-		return []int{system, data}
+		which = []int{system}
+	default:
+		return nil
 	}
-	return nil
+	if dataDisk {
+		which = append(which, data)
+	}
+	return which
 }
 
 // scribble is the model of lab.scribble.
 func (w *world) scribble(slot int) *world {
 	for name, m := range w.VMs {
-		for _, disk := range writable(m.State) {
+		for _, disk := range writable(m.State, m.DataDisk) {
 			m.Disks[disk][slot] = pattern(name, disk, slot)
 		}
 	}
@@ -137,7 +144,7 @@ func (w *world) scribble(slot int) *world {
 func (l *lab) scribble(slot int) {
 	l.TB.Helper()
 	for _, r := range l.records() {
-		l.write(r.Name, slot, writable(l.state(r.Name))...)
+		l.write(r.Name, slot, writable(l.state(r.Name), len(r.Disks) > data)...)
 	}
 }
 
@@ -274,6 +281,7 @@ func (l *lab) observe() *world {
 	}
 	for _, r := range records {
 		m := &machine{State: l.state(r.Name), CPUs: r.Hardware.CPUs, Storage: r.Disks[system].Size, Disks: take(len(r.Disks)), Snapshots: map[string]disks{}}
+		m.DataDisk = len(r.Disks) > data
 		m.Password = l.password(r)
 		m.Egress = r.Egress
 		m.Ports = l.publishedPorts(r)
