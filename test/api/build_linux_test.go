@@ -34,7 +34,8 @@ func builds(t *testing.T, h *harness.Host, c client) {
 	}
 	const dockerfile = "FROM base\nARG TEAM\nLABEL team=$TEAM\n"
 	whole := form(`{"ref": "app", "build_arg": {"TEAM": "ios"}, "cpus": 6}`, dockerfile)
-	c.fails(400, "cut short", route, whole[:strings.Index(whole, "LABEL")])
+	beginning, _, _ := strings.Cut(whole, "LABEL")
+	c.fails(400, "cut short", route, beginning)
 	c.fails(400, "Dockerfile:2: ADD is not supported", route, form(`{"ref": "app"}`, "FROM base\nADD a b\n"))
 	c.fails(400, "secret must be an object of strings", route, form(`{"ref": "app", "secret": ["a"]}`, dockerfile))
 	c.fails(400, "no field", route, form(`{"ref": "app", "data_disks": ["size=1G"]}`, dockerfile))

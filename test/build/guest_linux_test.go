@@ -25,6 +25,20 @@ import (
 	"cocoon-macos/test/harness"
 )
 
+func (p project) in(t *testing.T) project {
+	p.Host = p.In(t)
+	return p
+}
+
+// expectSteps checks a build's log for how many steps were cached and run, and in how many boots.
+func expectSteps(t *testing.T, log string, cached, run, boots int) {
+	t.Helper()
+	got := []int{strings.Count(log, " ---> cached"), strings.Count(log, " ---> done"), strings.Count(log, " ---> booting")}
+	if want := []int{cached, run, boots}; !slices.Equal(got, want) {
+		t.Fatalf("the steps that were cached, the steps that ran and the boots are %v, want %v:\n%s", got, want, log)
+	}
+}
+
 const secret = "s3cret-4f9d2b7c1e"
 
 // firstPart has ten steps that need the guest, counting the one that grows the disk.

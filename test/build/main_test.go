@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"cocoon-macos/test/harness"
@@ -23,11 +22,6 @@ type project struct {
 func newProject(h *harness.Host, flags ...string) project {
 	flags = append(flags, "--cpus", "2", "--memory", "512", "--wait-timeout", harness.Patience.String())
 	return project{h, h.TB.TempDir(), flags}
-}
-
-func (p project) in(t *testing.T) project {
-	p.Host = p.In(t)
-	return p
 }
 
 func (p project) write(name, content string) {
@@ -48,13 +42,4 @@ func (p project) build(dockerfile string, flags ...string) []string {
 func (p project) withoutQEMU() project {
 	p.Host = p.WithQEMUWrapper("exit 1")
 	return p
-}
-
-// expectSteps checks a build's log for how many steps were cached and run, and in how many boots.
-func expectSteps(t *testing.T, log string, cached, run, boots int) {
-	t.Helper()
-	got := []int{strings.Count(log, " ---> cached"), strings.Count(log, " ---> done"), strings.Count(log, " ---> booting")}
-	if want := []int{cached, run, boots}; !slices.Equal(got, want) {
-		t.Fatalf("the steps that were cached, the steps that ran and the boots are %v, want %v:\n%s", got, want, log)
-	}
 }

@@ -123,7 +123,7 @@ func flood(address, zone string) {
 		}
 	})
 	inParallel(names, atOnce, func(i int) {
-		_, _ = net.ResolveIPAddr("ip4", fmt.Sprintf("%060d.%[1]060d.%s.", i, zone))
+		_, _ = net.ResolveIPAddr("ip4", fmt.Sprintf("%060d.%060d.%s.", i, i, zone))
 	})
 	fmt.Println(opened.Load())
 	_, _ = io.Copy(io.Discard, os.Stdin)
