@@ -51,6 +51,8 @@ const (
 
 type disks [3]content
 
+func hasDataDisk(r store.Record) bool { return len(r.Disks) > data }
+
 // machine is what a user would miss about a VM.
 type machine struct {
 	State     spec.State
@@ -144,7 +146,7 @@ func (w *world) scribble(slot int) *world {
 func (l *lab) scribble(slot int) {
 	l.TB.Helper()
 	for _, r := range l.records() {
-		l.write(r.Name, slot, writable(l.state(r.Name), len(r.Disks) > data)...)
+		l.write(r.Name, slot, writable(l.state(r.Name), hasDataDisk(r))...)
 	}
 }
 
@@ -281,7 +283,7 @@ func (l *lab) observe() *world {
 	}
 	for _, r := range records {
 		m := &machine{State: l.state(r.Name), CPUs: r.Hardware.CPUs, Storage: r.Disks[system].Size, Disks: take(len(r.Disks)), Snapshots: map[string]disks{}}
-		m.DataDisk = len(r.Disks) > data
+		m.DataDisk = hasDataDisk(r)
 		m.Password = l.password(r)
 		m.Egress = r.Egress
 		m.Ports = l.publishedPorts(r)

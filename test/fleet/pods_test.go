@@ -100,7 +100,7 @@ func (w warm) image() {
 	h := w.node.Plain()
 	h.OK("vm", "commit", "--warm", "golden", "listed:1")
 	saved := h.OK("vm", "run", "--warm", "--rm", "--sudo", "listed:1", "--", "sh", "-c", bootLog)
-	w.node.OK("image", "tag", "listed:1", "unasked:1")
+	w.node.OK("image", "tag", "listed:1", "not-listed:1")
 	bootOf := func(name string) string {
 		spec := w.spec(name, bootLog)
 		spec.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64)}
@@ -111,7 +111,7 @@ func (w warm) image() {
 		return w.Kubectl("logs", name)
 	}
 	equal(w.t, "the boot of a listed image's pod", bootOf("listed"), saved)
-	if bootOf("unasked") == saved {
+	if bootOf("not-listed") == saved {
 		w.t.Error("a pod has loaded RAM that the operator has not listed")
 	}
 }
