@@ -54,7 +54,7 @@ linters:
       context-background: false # cleanups outlive t.Context
       os-mkdir-temp: false
     # Imports point down this order (docs/architecture.md). Each rule names the packages that may import one package.
-    #   cli > api, node, runner > cmdline, engine > podstate > gc > build > job
+    #   cli > api, mcp, node, runner > cmdline, engine > podstate > gc > build > job
     #     > vm/cleanup > vm/provision > vm/disk > vm/power > vm/access > vm/finisher > vm/status > vm/store > vm/spec
     #     > capacity, supervisor > usernet > image > registry > recovery > guest > qemu > opencore > layer
     #     > network > host > download > state > mount > process > the leaves
@@ -69,7 +69,7 @@ linters:
             - { pkg: cocoon-macos/internal/node, desc: it links Kubernetes }
         fronts:
           list-mode: lax
-          files: ["**/internal/{cli,api,node,runner,cmdline}/**", "!$test"]
+          files: ["**/internal/{cli,api,mcp,node,runner,cmdline}/**", "!$test"]
           deny:
             - { pkg: cocoon-macos/internal/registry, desc: "a front asks the engine, so that every front gets the same verb" }
             - { pkg: cocoon-macos/internal/supervisor, desc: "a front asks the engine, so that every front gets the same verb" }
@@ -85,21 +85,27 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api}/**"]
           deny: [{ pkg: cocoon-macos/internal/api, desc: "the HTTP API is a front, which only the CLI starts" }]
+        mcp:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,mcp}/**"]
+          deny:
+            - { pkg: cocoon-macos/internal/mcp, desc: "the MCP server is a front, which only the CLI starts" }
+            - { pkg: github.com/modelcontextprotocol, desc: "only the MCP server speaks that protocol" }
         runner:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,runner}/**"]
           deny: [{ pkg: cocoon-macos/internal/runner, desc: "a CI runner is a front, which only the CLI starts" }]
         cmdline:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline}/**"]
           deny: [{ pkg: cocoon-macos/internal/cmdline, desc: "no package below the fronts names a flag or a command; use package vocab" }]
         engine:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine}/**"]
           deny: [{ pkg: cocoon-macos/internal/engine, desc: "the engine is for the fronts, and the packages below it do the work" }]
         gc:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc}/**"]
           deny: [{ pkg: cocoon-macos/internal/gc, desc: "gc looks across VMs and images, from above them" }]
         build:
           list-mode: lax
@@ -111,51 +117,51 @@ linters:
           deny: [{ pkg: github.com/moby/buildkit, desc: "only build reads a Dockerfile" }]
         job:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job}/**"]
           deny: [{ pkg: cocoon-macos/internal/job, desc: "a job is made of the verbs below it" }]
         vm-cleanup:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/cleanup, desc: "it finishes the work of the verbs below it" }]
         vm-provision:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/provision, desc: "making a VM builds on its disks and its power" }]
         vm-disk:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/disk, desc: "a snapshot needs power, and power needs no snapshot" }]
         vm-power:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/power, desc: "reaching a running VM changes nothing" }]
         vm-access:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/access, desc: "describing a VM needs no connection to it" }]
         vm-finisher:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/finisher, desc: "only a verb that holds a lock starts a finisher" }]
         vm-status:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher,vm/status}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher,vm/status}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/status, desc: "records know nothing of how they are shown" }]
         vm-store:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher,vm/status,vm/store}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher,vm/status,vm/store}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/store, desc: "settings are plain values, and the packages below know nothing of VM records" }]
         vm-spec:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher,vm/status,vm/store,vm/spec}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm/cleanup,vm/provision,vm/disk,vm/power,vm/access,vm/finisher,vm/status,vm/store,vm/spec}/**"]
           deny: [{ pkg: cocoon-macos/internal/vm/spec, desc: "the packages below take plain arguments, not a VM's settings" }]
         capacity:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,engine,gc,build,job,vm/provision,vm/disk,vm/power,capacity}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,engine,gc,build,job,vm/provision,vm/disk,vm/power,capacity}/**"]
           deny: [{ pkg: cocoon-macos/internal/capacity, desc: "only what starts a VM, or shows the queue, knows of places" }]
         supervisor:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor}/**"]
           deny: [{ pkg: cocoon-macos/internal/supervisor, desc: "only the parts of vm start and read the supervisor" }]
         usernet:
           list-mode: lax
@@ -168,19 +174,19 @@ linters:
           deny: [{ pkg: gvisor.dev, desc: "only the confined network process reads a guest's frames" }]
         image:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image}/**"]
           deny: [{ pkg: cocoon-macos/internal/image, desc: "names for layers belong above the packages that move and run them" }]
         registry:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry}/**"]
           deny: [{ pkg: cocoon-macos/internal/registry, desc: "only image speaks OCI" }]
         recovery:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery}/**"]
           deny: [{ pkg: cocoon-macos/internal/recovery, desc: "only image fetches from Apple" }]
         guest:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest}/**"]
           deny: [{ pkg: cocoon-macos/internal/guest, desc: "work inside a guest builds on QEMU and the network, not the reverse" }]
         ignore:
           list-mode: lax
@@ -188,35 +194,35 @@ linters:
           deny: [{ pkg: cocoon-macos/internal/ignore, desc: "its rules are part of a guest.Copy, which alone walks the host's folders" }]
         qemu:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu}/**"]
           deny: [{ pkg: cocoon-macos/internal/qemu, desc: "the loader, the network and the host know nothing of QEMU's arguments" }]
         opencore:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore}/**"]
           deny: [{ pkg: cocoon-macos/internal/opencore, desc: "the network and the host know nothing of the loader" }]
         layer:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer}/**"]
           deny: [{ pkg: cocoon-macos/internal/layer, desc: "the packages below layer take disks as paths" }]
         network:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network}/**"]
           deny: [{ pkg: cocoon-macos/internal/network, desc: "probing the host and downloading need no VM network" }]
         host:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host}/**"]
           deny: [{ pkg: cocoon-macos/internal/host, desc: "downloads and state do not depend on what the host can run" }]
         download:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download}/**"]
           deny: [{ pkg: cocoon-macos/internal/download, desc: "state knows nothing of HTTP" }]
         state:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
           deny: [{ pkg: cocoon-macos/internal/state, desc: "process and the leaf packages know no paths of the state directory" }]
         mount:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,engine,vm,supervisor,usernet,mount}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,engine,vm,supervisor,usernet,mount}/**"]
           deny: [{ pkg: cocoon-macos/internal/mount, desc: "a mount is a setting of a VM, which the supervisor serves" }]
         nfs:
           list-mode: lax
@@ -224,7 +230,7 @@ linters:
           deny: [{ pkg: cocoon-macos/internal/nfs, desc: "only a mount's confined process reads a guest's calls" }]
         process:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,process}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,process}/**"]
           deny: [{ pkg: cocoon-macos/internal/process, desc: "the packages below it are leaves that every package may use" }]
   exclusions:
     generated: strict

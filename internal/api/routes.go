@@ -1,6 +1,9 @@
 package api
 
-import "reflect"
+import (
+	"reflect"
+	"slices"
+)
 
 // route is an operation with its method and path. The id names it in the OpenAPI document and the metrics.
 type route struct {
@@ -18,6 +21,10 @@ func (s *Server) routes() []route {
 }
 
 func (s *Server) routeTable() []route {
+	return slices.Concat(s.vmRoutes(), s.screenRoutes(), s.imageRoutes(), s.hostRoutes())
+}
+
+func (s *Server) vmRoutes() []route {
 	return []route{
 		{"GET /v1/vms", "vmList", "List VMs", jsonOp(s.listVMs)},
 		{"POST /v1/vms", "vmCreate", "Make a VM, and with start boot it, all or nothing", jsonOp(s.createVM).creating().responding(jsonType, linesType).orTask()},
@@ -52,14 +59,11 @@ func (s *Server) routeTable() []route {
 		{"GET /v1/vms/{name}/archive", "vmGetArchive", "Download a file, a folder's contents or a glob's matches as a tar", rawOp(tarType, s.getArchive)},
 		{"PUT /v1/vms/{name}/archive", "vmPutArchive", "Unpack a tar into a folder of the guest", jsonOp(s.putArchive).uploading(tarType)},
 		{"GET /v1/vms/{name}/ssh", "vmSSH", "Open a WebSocket to the guest's sshd", socketOp(s.engine.DialSSH)},
+	}
+}
 
-		{"GET /v1/vms/{name}/screen", "vmScreen", "Open a WebSocket that speaks VNC", socketOp(s.engine.DialScreen)},
-		{"GET /v1/vms/{name}/screenshot", "vmScreenshot", "Get a picture of the screen", rawOp(pngType, s.screenshot)},
-		{"POST /v1/vms/{name}/type", "vmType", "Type text on a US keyboard", jsonOp(s.typeText)},
-		{"POST /v1/vms/{name}/key", "vmKey", "Press keys and chords", jsonOp(s.pressKeys)},
-		{"POST /v1/vms/{name}/click", "vmClick", "Click, drag or scroll", jsonOp(s.click)},
-		{"POST /v1/vms/{name}/move", "vmMove", "Move the pointer", jsonOp(s.move)},
-
+func (s *Server) imageRoutes() []route {
+	return []route{
 		{"GET /v1/images", "imageList", "List images", jsonOp(s.listImages)},
 		{"GET /v1/images/{ref...}", "imageInspect", "Describe an image", jsonOp(s.inspectImage).withETag()},
 		{"DELETE /v1/images/{ref...}", "imageRemove", "Drop an image's name; a missing one is no error", jsonOp(s.removeImage).readingHeaders(ifMatchHeader).orTask()},
@@ -72,7 +76,11 @@ func (s *Server) routeTable() []route {
 		{"POST /v1/images/import", "imageImport", "Upload a qcow2, raw, vmdk, vhd, vhdx, vdi or dmg disk as an image", jsonOp(s.importImage).creating().uploading(bytesType).readingHeaders(ifNoneMatchHeader)},
 		{"POST /v1/images/build", "imageBuild", "Build an image from a Dockerfile in an uploaded tar", s.buildOp()},
 		{"POST /v1/images/save", "imageSave", "Download an image as one flat qcow2", rawOp(bytesType, s.saveImage)},
+	}
+}
 
+func (s *Server) hostRoutes() []route {
+	return []route{
 		{"GET /v1/tasks", "taskList", "List the tasks that are running", jsonOp(s.listTasks)},
 		{"GET /v1/tasks/{id}", "taskInspect", "Describe a task, with its outcome once it has ended", jsonOp(s.inspectTask)},
 		{"POST /v1/tasks/{id}/cancel", "taskCancel", "Ask a task to stop; its outcome says whether it did", jsonOp(s.cancelTask)},

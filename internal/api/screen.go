@@ -8,6 +8,17 @@ import (
 	"cocoon-macos/internal/vocab"
 )
 
+func (s *Server) screenRoutes() []route {
+	return []route{
+		{"GET /v1/vms/{name}/screen", "vmScreen", "Open a WebSocket that speaks VNC", socketOp(s.engine.DialScreen)},
+		{"GET /v1/vms/{name}/screenshot", "vmScreenshot", "Get a picture of the screen", rawOp(pngType, s.screenshot)},
+		{"POST /v1/vms/{name}/type", "vmType", "Type text on a US keyboard", jsonOp(s.typeText)},
+		{"POST /v1/vms/{name}/key", "vmKey", "Press keys and chords", jsonOp(s.pressKeys)},
+		{"POST /v1/vms/{name}/click", "vmClick", "Click, drag or scroll", jsonOp(s.click)},
+		{"POST /v1/vms/{name}/move", "vmMove", "Move the pointer", jsonOp(s.move)},
+	}
+}
+
 type screenshotQuery struct {
 	Width int `json:"width,omitempty" jsonschema:"scale it down to at most this many pixels across"`
 }

@@ -81,7 +81,7 @@ func (a *app) vmCommand() *cobra.Command {
 	addSection(cmd, "Start and stop", a.startCommand(), a.stopCommand(), a.suspendCommand(), a.waitCommand())
 	addSection(cmd, "Show", a.listCommand(), a.inspectCommand(), a.consoleCommand(), a.logsCommand(), a.ipCommand())
 	addSection(cmd, "Inside the guest", a.execCommand(), a.sshCommand(), a.sshConfigCommand(), a.cpCommand(), a.mountCommand(), a.unmountCommand())
-	addSection(cmd, "Screen and input", a.screenshotCommand(), a.typeCommand(), a.keyCommand(), a.moveCommand(), a.clickCommand())
+	addSection(cmd, "Screen and input", a.screenCommands()...)
 	addSection(cmd, "Snapshots and images", a.snapshotCommand(), a.snapshotsCommand(), a.restoreCommand(), a.compactCommand(), a.commitCommand(), a.exportCommand())
 	return cmd
 }

@@ -18,6 +18,10 @@ import (
 	"cocoon-macos/internal/wait"
 )
 
+func (a *app) screenCommands() []*cobra.Command {
+	return []*cobra.Command{a.screenshotCommand(), a.typeCommand(), a.keyCommand(), a.moveCommand(), a.clickCommand()}
+}
+
 func (a *app) screenshotCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "screenshot VM FILE", Short: "Save a VM's screen as a PNG; - is standard output", Args: takes(2, 2), ValidArgsFunction: a.completeVMs(1),

@@ -86,21 +86,6 @@ func (a *app) logsCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) waitCommand() *cobra.Command {
-	var o access.WaitOptions
-	var login loginFlags
-	cmd := a.forOneVM("wait VM", "Wait until a VM answers SSH, has an address, or has stopped", func(ctx context.Context, e *engine.Engine, args []string) (err error) {
-		if o.Login, err = login.login(ctx); err != nil {
-			return err
-		}
-		return e.Wait(ctx, args[0], o)
-	})
-	cmd.Flags().StringVar((*string)(&o.For), "for", string(access.ForSSH), "`ssh|ip|stopped`")
-	timeoutFlag(cmd.Flags(), &o.Timeout, "timeout", spec.DefaultWaitTimeout, "how long to wait")
-	login.add(cmd.Flags())
-	return cmd
-}
-
 func (a *app) ipCommand() *cobra.Command {
 	var timeout time.Duration
 	cmd := a.forOneVM("ip VM", "Print the address that a guest uses", func(ctx context.Context, e *engine.Engine, args []string) error {
