@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,6 +22,11 @@ const maxMountSources = 3
 // Push sends the stored image ref to the registry that it names, as layers cut
 // into parts. What the registry has is not sent.
 func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (Pushed, error) {
+	return s.PushFrom(ctx, "", ref, opts)
+}
+
+// PushFrom is Push for the stored image source, which is ref if empty. It gives that image no further name.
+func (s *Store) PushFrom(ctx context.Context, source, ref string, opts PushOptions) (Pushed, error) {
 	target, err := opts.check(ref)
 	if err != nil {
 		return Pushed{}, err
@@ -30,8 +36,8 @@ func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (Pushed,
 		return Pushed{}, err
 	}
 	defer w.End(ctx)
-	img, err := s.getAndKeep(w, target.String())
-	if fault.KindOf(err) == fault.NotFound {
+	img, err := s.getAndKeep(w, cmp.Or(source, target.String()))
+	if source == "" && fault.KindOf(err) == fault.NotFound {
 		return Pushed{}, vocab.Errorf("%w; give an image that name with %s", err, vocab.TagImage)
 	}
 	if err != nil {
@@ -60,7 +66,8 @@ func (s *Store) Push(ctx context.Context, ref string, opts PushOptions) (Pushed,
 	pushed, err := opts.withRepository(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
 		return repo.Push(ctx, content, registry.PushOptions{Connections: opts.Connections, Progress: opts.Progress})
 	})
-	if err == nil {
+	// An image of another name keeps the digest that its own registry gave it.
+	if err == nil && img.Name == target.String() {
 		s.recordPush(ctx, img, pushed.Manifest)
 	}
 	return pushed, err
