@@ -37,7 +37,7 @@ test:
 	go test -count 1 -timeout 30m -vet=off -p $(TEST_PACKAGES_AT_ONCE) $(TESTFLAGS) $(SLOW_TESTS) ./test/... ./...
 
 test-tools:
-	scripts/install runtime standin test browser kubernetes
+	scripts/install runtime standin test clients browser kubernetes
 	test/standin/build.sh one-cpu >/dev/null
 
 test-compile:
