@@ -12,8 +12,8 @@ import (
 
 // Amount is what some VMs take together.
 type Amount struct {
-	VMs       int   `json:"vms"`
-	MemoryMiB int64 `json:"memory_mib"`
+	VMs       int   `json:"vms" jsonschema:"a number of VMs"`
+	MemoryMiB int64 `json:"memory_mib" jsonschema:"their memory together, in MiB"`
 }
 
 // Limits are what all VMs together may take. A limit of 0 is none.

@@ -7,10 +7,10 @@ import (
 
 // Occupancy is the host's limits, what counts against them, and who waits.
 type Occupancy struct {
-	Limits  Limits   `json:"limits" jsonschema:"0 is no limit"`
-	Used    Amount   `json:"used"`
-	Places  []Holder `json:"places"`
-	Waiting []Waiter `json:"waiting" jsonschema:"in the order of their turns"`
+	Limits  Limits   `json:"limits" jsonschema:"what all running VMs may take together; 0 is no limit"`
+	Used    Amount   `json:"used" jsonschema:"what the VMs with a place take together"`
+	Places  []Holder `json:"places" jsonschema:"the VMs that run, or have a place and are starting"`
+	Waiting []Waiter `json:"waiting" jsonschema:"the starts that wait for a place, in the order of their turns"`
 }
 
 // Holder is a VM that has a place.
@@ -22,8 +22,8 @@ type Holder struct {
 // Waiter is a start that waits for a place.
 type Waiter struct {
 	VM
-	Since      time.Time `json:"since"`
-	WaitingFor string    `json:"waiting_for"`
+	Since      time.Time `json:"since" jsonschema:"when it began to wait"`
+	WaitingFor string    `json:"waiting_for" jsonschema:"why it has no place yet, in words"`
 }
 
 // Occupancy describes the host. It takes no lock and changes nothing.

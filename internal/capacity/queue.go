@@ -20,9 +20,9 @@ const lookouts = 2
 
 // VM is what asks for a place.
 type VM struct {
-	Name      string `json:"name"`
-	VMID      string `json:"vmid"`
-	MemoryMiB int64  `json:"memory_mib"`
+	Name      string `json:"name" jsonschema:"the VM's name"`
+	VMID      string `json:"vmid" jsonschema:"the VM's id"`
+	MemoryMiB int64  `json:"memory_mib" jsonschema:"the VM's memory, in MiB"`
 }
 
 // RunningVM is a VM whose QEMU runs.

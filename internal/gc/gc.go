@@ -16,8 +16,8 @@ import (
 
 // Report is what a collection removed, or would remove.
 type Report struct {
-	Removed []state.Garbage `json:"removed"`
-	Freed   int64           `json:"freed"`
+	Removed []state.Garbage `json:"removed" jsonschema:"what was removed, or in a dry run would be"`
+	Freed   int64           `json:"freed" jsonschema:"the bytes on disk of all that together"`
 }
 
 // Options adjust a collection. The zero value is the usual one.

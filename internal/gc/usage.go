@@ -28,16 +28,16 @@ const (
 
 // Use is the space that one thing takes on disk.
 type Use struct {
-	Kind  Kind   `json:"type"`
-	Name  string `json:"name"`
-	Size  int64  `json:"size"`  // with all that it shares
-	Frees int64  `json:"frees"` // if it alone is removed
+	Kind  Kind   `json:"type" jsonschema:"what sort of thing it is; a snapshot and saved RAM are also counted in their VM"`
+	Name  string `json:"name" jsonschema:"the name of the image or the VM, or VM:TAG for a snapshot; empty for the other types"`
+	Size  int64  `json:"size" jsonschema:"its bytes on disk, with all that it shares"`
+	Frees int64  `json:"frees" jsonschema:"the bytes that are freed if it alone is removed"`
 }
 
 // Usage is what takes the space in a state directory.
 type Usage struct {
-	Items []Use `json:"items"`
-	Total int64 `json:"total"`
+	Items []Use `json:"items" jsonschema:"what takes space; their sizes overlap where they share layers"`
+	Total int64 `json:"total" jsonschema:"the bytes on disk of everything, with shared layers counted once"`
 }
 
 // item is an image, a VM or a part of a VM, with the files that it refers to.

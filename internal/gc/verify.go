@@ -23,19 +23,19 @@ const lockTimeout = 30 * time.Second
 
 // Problem is one damaged thing, and the VMs and images that it affects.
 type Problem struct {
-	What       string   `json:"what"` // a layer, or a record
-	Detail     string   `json:"detail"`
-	VMs        []string `json:"vms"`
-	Images     []string `json:"images"`
-	BuildCache bool     `json:"build_cache,omitempty"` // a cached step has the layer
+	What       string   `json:"what" jsonschema:"the layer, record or VM that is damaged"`
+	Detail     string   `json:"detail" jsonschema:"what is wrong with it"`
+	VMs        []string `json:"vms" jsonschema:"the names of the VMs that it affects"`
+	Images     []string `json:"images" jsonschema:"the names of the images that it affects"`
+	BuildCache bool     `json:"build_cache,omitempty" jsonschema:"a cached step of a build has the layer"`
 }
 
 // Verdict is the outcome of Verify.
 type Verdict struct {
-	Layers   int       `json:"layers"`
-	VMs      int       `json:"vms"`
-	Images   int       `json:"images"`
-	Problems []Problem `json:"problems"`
+	Layers   int       `json:"layers" jsonschema:"how many layers and files of saved RAM were checked"`
+	VMs      int       `json:"vms" jsonschema:"how many VMs were checked"`
+	Images   int       `json:"images" jsonschema:"how many images were checked"`
+	Problems []Problem `json:"problems" jsonschema:"the damage that was found; empty if all is well"`
 }
 
 // finding is something that looks wrong with one VM.

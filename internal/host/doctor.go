@@ -29,10 +29,10 @@ const (
 
 // Check is one finding about the host.
 type Check struct {
-	Name   string `json:"name"`
-	Status Status `json:"status"`
-	Detail string `json:"detail"`
-	Remedy string `json:"remedy,omitempty"`
+	Name   string `json:"name" jsonschema:"what was checked, such as cpu or memory"`
+	Status Status `json:"status" jsonschema:"the outcome; with fail macOS will not run, and with warn it may run badly or the first start has more to do"`
+	Detail string `json:"detail" jsonschema:"what was found"`
+	Remedy string `json:"remedy,omitempty" jsonschema:"what to do about it"`
 }
 
 const (

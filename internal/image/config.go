@@ -22,38 +22,39 @@ const MaxHistory = 1000
 // One from a registry is untrusted. It has no field for ports, mounts, network rules or host paths,
 // and its defaults pass the same checks as a user's flags before a VM gets them.
 type Config struct {
-	Disk     digest.Digest `json:"disk"` // the top layer, so that the config's digest covers the whole image
-	DiskSize int64         `json:"disk_size"`
-	Built    time.Time     `json:"built_at"`
+	Disk     digest.Digest `json:"disk" jsonschema:"the digest of the top layer, so that the config's digest covers the whole image"`
+	DiskSize int64         `json:"disk_size" jsonschema:"the disk's size as the guest sees it, in bytes"`
+	Built    time.Time     `json:"built_at" jsonschema:"when the image was committed or built"`
 
-	Defaults Defaults           `json:"defaults"`
-	Labels   map[string]string  `json:"labels,omitempty"`
-	Password string             `json:"ssh_password,omitempty"`
-	Identity *opencore.Identity `json:"identity,omitempty"`
-	History  []Step             `json:"history,omitempty"` // oldest first
-	Warm     *Warm              `json:"warm,omitempty"`
+	Defaults Defaults           `json:"defaults" jsonschema:"the settings that a VM gets from the image, unless it is given its own"`
+	Labels   map[string]string  `json:"labels,omitempty" jsonschema:"the author's notes on the image, by key"`
+	Password string             `json:"ssh_password,omitempty" jsonschema:"the login's password; only the stored config has it, and it is never shown"`
+	Identity *opencore.Identity `json:"identity,omitempty" jsonschema:"the identity that every VM from the image gets; without it each gets a new one"`
+	History  []Step             `json:"history,omitempty" jsonschema:"the steps that made the image, oldest first"`
+	Warm     *Warm              `json:"warm,omitempty" jsonschema:"the suspended guest that a warm image carries"`
 }
 
 // Defaults are the settings that a VM gets from its image. A zero field says nothing.
+// The API describes a field without a jsonschema tag with the help of the setting of that name.
 type Defaults struct {
-	CPUs        int               `json:"cpus,omitempty"`
-	MemoryMiB   int64             `json:"memory_mib,omitempty"`
+	CPUs        int               `json:"cpus,omitempty" jsonschema:"the number of CPUs"`
+	MemoryMiB   int64             `json:"memory_mib,omitempty" jsonschema:"the memory, in MiB"`
 	SSD         bool              `json:"ssd,omitempty"`
 	Suspendable bool              `json:"suspendable,omitempty"`
 	Resolution  string            `json:"resolution,omitempty"`
 	Model       string            `json:"model,omitempty"`
 	BootArgs    string            `json:"boot_args,omitempty"`
 	User        string            `json:"ssh_user,omitempty"`
-	Env         map[string]string `json:"env,omitempty"`
-	Workdir     string            `json:"workdir,omitempty"`
+	Env         map[string]string `json:"env,omitempty" jsonschema:"the variables that every command gets, by name"`
+	Workdir     string            `json:"workdir,omitempty" jsonschema:"the guest's folder in which commands run"`
 }
 
 // Step is one commit, or one instruction of a build.
 type Step struct {
-	At    time.Time     `json:"created_at,omitzero"`
-	By    string        `json:"created_by"`
-	Layer digest.Digest `json:"layer,omitempty"` // if the step ended with a new one
-	Size  int64         `json:"size"`            // of that layer
+	At    time.Time     `json:"created_at,omitzero" jsonschema:"when the step ended, if that is known"`
+	By    string        `json:"created_by" jsonschema:"the Dockerfile's instruction, or commit"`
+	Layer digest.Digest `json:"layer,omitempty" jsonschema:"the digest of the new layer, if the step ended with one"`
+	Size  int64         `json:"size" jsonschema:"the length of that layer, in bytes; 0 without one"`
 }
 
 // encode returns the bytes whose digest is the image's.

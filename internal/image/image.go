@@ -37,17 +37,17 @@ func (i Image) Files() []layer.Name { return slices.Concat(i.Layers, i.WarmFiles
 
 // View is an image as the CLI and the HTTP API print it.
 type View struct {
-	ID          digest.Digest   `json:"id"`
-	Name        string          `json:"name"`
-	Type        string          `json:"type"`
-	Size        int64           `json:"size"`
-	CreatedAt   time.Time       `json:"created_at"`
-	VirtualSize int64           `json:"virtual_size"`
-	Layers      []digest.Digest `json:"layers"`
-	Source      digest.Digest   `json:"source_digest,omitempty"` // the registry's digest, after a pull or a push
-	Config      *Config         `json:"config,omitempty"`        // without its password
-	HasPassword bool            `json:"has_password,omitempty"`
-	RAMStored   bool            `json:"ram_stored,omitempty"`
+	ID          digest.Digest   `json:"id" jsonschema:"the digest of the image's config, or without one of its top layer"`
+	Name        string          `json:"name" jsonschema:"the image's name, such as tahoe:26"`
+	Type        string          `json:"type" jsonschema:"always cloudimg, as cocoonstack/cocoon-macos calls a disk image"`
+	Size        int64           `json:"size" jsonschema:"the length of its layers together, in bytes"`
+	CreatedAt   time.Time       `json:"created_at" jsonschema:"when it was stored on this host; for an image in a registry, when it was built"`
+	VirtualSize int64           `json:"virtual_size" jsonschema:"the disk's size as the guest sees it, in bytes"`
+	Layers      []digest.Digest `json:"layers" jsonschema:"the digests of its layers, from the base to the top"`
+	Source      digest.Digest   `json:"source_digest,omitempty" jsonschema:"the digest of the manifest or the file that it was pulled or pushed as"`
+	Config      *Config         `json:"config,omitempty" jsonschema:"what the image says about itself, without its password; a plain disk has none"`
+	HasPassword bool            `json:"has_password,omitempty" jsonschema:"the config holds the login's password"`
+	RAMStored   bool            `json:"ram_stored,omitempty" jsonschema:"it is a warm image, and this host has its RAM"`
 }
 
 // viewType is what cocoonstack/cocoon-macos calls every disk image.

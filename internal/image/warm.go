@@ -13,24 +13,24 @@ import (
 
 // Warm is a suspended guest in an image, with all that it depends on beyond the disk and the defaults.
 type Warm struct {
-	QEMU         string            `json:"qemu"` // the version that saved it
-	Machine      string            `json:"machine"`
-	CPU          string            `json:"cpu"`
-	Accel        string            `json:"accel"`
-	TSCFrequency int64             `json:"tsc_frequency,omitempty"`
-	Identity     opencore.Identity `json:"identity"`
+	QEMU         string            `json:"qemu" jsonschema:"the version of QEMU that saved the guest"`
+	Machine      string            `json:"machine" jsonschema:"QEMU's machine type, such as pc-q35-7.2"`
+	CPU          string            `json:"cpu" jsonschema:"QEMU's CPU model, with its flags"`
+	Accel        string            `json:"accel" jsonschema:"the accelerator that the guest ran under, kvm or tcg"`
+	TSCFrequency int64             `json:"tsc_frequency,omitempty" jsonschema:"the rate of the guest's time-stamp counter, in Hz, if one was set"`
+	Identity     opencore.Identity `json:"identity" jsonschema:"the guest's identity, which every VM that resumes it keeps"`
 
-	RAM      File `json:"ram"`             // the guest's memory, packed
-	Devices  File `json:"devices"`         // QEMU's migration stream without that memory, packed
-	NVRAM    File `json:"nvram"`           // a qcow2
-	Firmware File `json:"firmware"`        // a qcow2
-	Loader   File `json:"loader,omitzero"` // a zip of OpenCore's EFI folder
+	RAM      File `json:"ram" jsonschema:"the guest's memory, packed"`
+	Devices  File `json:"devices" jsonschema:"QEMU's migration stream without that memory, packed"`
+	NVRAM    File `json:"nvram" jsonschema:"the UEFI variables, as a qcow2"`
+	Firmware File `json:"firmware" jsonschema:"the UEFI firmware, as a qcow2"`
+	Loader   File `json:"loader,omitzero" jsonschema:"a zip of OpenCore's EFI folder, if the guest booted through one"`
 }
 
 // File is one file of a warm image.
 type File struct {
-	Digest digest.Digest `json:"digest"`
-	Size   int64         `json:"size"`
+	Digest digest.Digest `json:"digest" jsonschema:"the SHA-256 digest of the file as it is stored"`
+	Size   int64         `json:"size" jsonschema:"the length of that file, in bytes"`
 }
 
 // The limits on a warm image's files.

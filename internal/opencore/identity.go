@@ -19,11 +19,11 @@ const DefaultModel = "iMac19,1"
 // Identity is what a VM tells macOS about itself. It is well-formed, which does
 // not mean that Apple's services accept it.
 type Identity struct {
-	Model  string `json:"model"`
-	Serial string `json:"serial"`
-	MLB    string `json:"mlb"` // the logic board's serial
-	UUID   string `json:"uuid"`
-	ROM    string `json:"rom"` // 12 hex digits: the NIC's MAC
+	Model  string `json:"model" jsonschema:"the Mac model, such as iMac19,1"`
+	Serial string `json:"serial" jsonschema:"the Mac's serial number"`
+	MLB    string `json:"mlb" jsonschema:"the logic board's serial number"`
+	UUID   string `json:"uuid" jsonschema:"the system's UUID"`
+	ROM    string `json:"rom" jsonschema:"12 hex digits, which are the NIC's MAC"`
 }
 
 // model is how one Mac's serials are made, after OpenCorePkg's macserial.

@@ -9,9 +9,9 @@ import (
 
 // Update is the state of one transfer.
 type Update struct {
-	Label string `json:"label"` // such as "pulling sha256:1a2b3c4d5e6f"
-	Done  int64  `json:"done"`
-	Total int64  `json:"total"` // 0 while unknown
+	Label string `json:"label" jsonschema:"what is being done, such as pulling sha256:1a2b3c4d5e6f"`
+	Done  int64  `json:"done" jsonschema:"the bytes done so far"`
+	Total int64  `json:"total" jsonschema:"the bytes in all; 0 while unknown"`
 }
 
 // Func receives updates, often and from any goroutine; it must be quick. It may be nil.

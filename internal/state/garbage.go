@@ -11,8 +11,8 @@ import (
 
 // Garbage is a file or folder that a sweep removed, or would remove.
 type Garbage struct {
-	Path string `json:"path"`
-	Size int64  `json:"size"`
+	Path string `json:"path" jsonschema:"the file or folder on the host"`
+	Size int64  `json:"size" jsonschema:"its bytes on disk"`
 }
 
 // Discard measures path and, unless dryRun is set, removes it.

@@ -66,9 +66,9 @@ const (
 
 // Exit is the end of a run.
 type Exit struct {
-	Reason Reason    `json:"reason"`
-	At     time.Time `json:"at,omitzero"`
-	Detail string    `json:"detail,omitempty"`
+	Reason Reason    `json:"reason" jsonschema:"why it ended; failed is a start that did not get the guest running, and unknown is usual after a host reboot"`
+	At     time.Time `json:"at,omitzero" jsonschema:"when it ended, if that is known"`
+	Detail string    `json:"detail,omitempty" jsonschema:"more about the reason, such as QEMU's last error message"`
 }
 
 func (e Exit) String() string {

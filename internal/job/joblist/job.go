@@ -47,25 +47,25 @@ func (s State) Final() bool { return s != Waiting && s != Starting && s != Runni
 
 // Description is what the list is told of a new job. It must hold no secret.
 type Description struct {
-	Kind   Kind   `json:"kind" jsonschema:"command, github or gitlab"`
+	Kind   Kind   `json:"kind" jsonschema:"what runs the job: a command of the CLI or the API, or the runner for GitHub or GitLab"`
 	Title  string `json:"title,omitempty" jsonschema:"a command's program without its arguments, or a CI job's name"`
 	Source string `json:"source,omitempty" jsonschema:"the image, or the VM that is cloned"`
 }
 
 // Job is one row of the list.
 type Job struct {
-	ID string `json:"id"`
+	ID string `json:"id" jsonschema:"the job's id in this list"`
 	Description
-	State      State      `json:"state" jsonschema:"waiting, starting, running, succeeded, failed, cancelled or killed"`
-	Position   int        `json:"position,omitempty" jsonschema:"in the host's queue, from 1, while it waits"`
-	WaitingFor string     `json:"waiting_for,omitempty"`
-	VM         string     `json:"vm,omitempty"`
-	VMID       string     `json:"vmid,omitempty"`
-	Created    time.Time  `json:"created"`
+	State      State      `json:"state" jsonschema:"how far it has come; killed means that its process or its host ended, and left no outcome"`
+	Position   int        `json:"position,omitempty" jsonschema:"its position in the host's queue, from 1, while it waits"`
+	WaitingFor string     `json:"waiting_for,omitempty" jsonschema:"why it has no place yet, in words, while it waits"`
+	VM         string     `json:"vm,omitempty" jsonschema:"the name of its VM, once it has one"`
+	VMID       string     `json:"vmid,omitempty" jsonschema:"the id of that VM"`
+	Created    time.Time  `json:"created" jsonschema:"when it was asked for"`
 	Admitted   time.Time  `json:"admitted,omitzero" jsonschema:"when it got its place; the same as created if it did not wait"`
 	Started    time.Time  `json:"started,omitzero" jsonschema:"when its VM was ready"`
-	Ended      time.Time  `json:"ended,omitzero" jsonschema:"unknown for a killed job"`
-	ExitCode   *int       `json:"exit_code,omitempty" jsonschema:"if its command ran to an end"`
+	Ended      time.Time  `json:"ended,omitzero" jsonschema:"when it ended; unknown for a killed job"`
+	ExitCode   *int       `json:"exit_code,omitempty" jsonschema:"its command's exit code, if that ran to an end"`
 	Failure    fault.Kind `json:"failure,omitempty" jsonschema:"the kind of error, if cocoon-macos could not finish the job"`
 }
 

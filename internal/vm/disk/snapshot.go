@@ -17,12 +17,12 @@ const maxSnapshots = 1000
 
 // SnapshotInfo is a snapshot as the fronts show it.
 type SnapshotInfo struct {
-	Tag      string    `json:"tag"`
-	Created  time.Time `json:"created"`
-	Live     bool      `json:"live"`
-	Unsynced bool      `json:"unsynced"` // the guest did not write out its caches first
-	Storage  int64     `json:"storage"`
-	Layers   int       `json:"layers"` // of the system disk
+	Tag      string    `json:"tag" jsonschema:"the snapshot's name within its VM"`
+	Created  time.Time `json:"created" jsonschema:"when it was taken"`
+	Live     bool      `json:"live" jsonschema:"the guest was running or suspended, not shut down"`
+	Unsynced bool      `json:"unsynced" jsonschema:"the guest did not write out its caches first"`
+	Storage  int64     `json:"storage" jsonschema:"the system disk's size as the guest sees it, in bytes"`
+	Layers   int       `json:"layers" jsonschema:"how many layers the system disk has in it"`
 }
 
 // TakeSnapshot takes a snapshot of a VM in any state, and returns its tag, which is generated if empty.

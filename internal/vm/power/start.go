@@ -16,7 +16,7 @@ import (
 // Started is the outcome of a start.
 type Started struct {
 	spec.Status
-	AlreadyRunning bool `json:"already_running"`
+	AlreadyRunning bool `json:"already_running" jsonschema:"the VM was running before this request"`
 	Resumed        bool `json:"-"`
 }
 

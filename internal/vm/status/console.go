@@ -13,8 +13,8 @@ import (
 
 // Console says how to reach a VM's screen and shell.
 type Console struct {
-	VNC string `json:"vnc"` // an address with its port, or "" when off
-	SSH string `json:"ssh"` // a command, or "" when off
+	VNC string `json:"vnc" jsonschema:"the VNC address with its port; empty while VNC is off"`
+	SSH string `json:"ssh" jsonschema:"an ssh command that logs in from the host; empty while the guest has no SSH port or address"`
 }
 
 // ConsoleOf returns the ways into a VM that are open. It opens none.
