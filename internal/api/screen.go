@@ -32,7 +32,7 @@ func (s *Server) screenshot(c *call, in screenshotQuery) error {
 }
 
 type typeRequest struct {
-	Text     string       `json:"text"`
+	Text     string       `json:"text" jsonschema:"printable ASCII, tabs and line breaks; up to 64 KiB"`
 	Interval durationText `json:"interval,omitempty" jsonschema:"from one character to the next; 60ms if left out"`
 }
 
@@ -45,17 +45,23 @@ func (s *Server) typeText(c *call, in typeRequest) (none, error) {
 }
 
 type keyRequest struct {
-	Keys []string `json:"keys" jsonschema:"pressed in turn, such as cmd-space or enter"`
+	Keys   []string     `json:"keys" jsonschema:"pressed in turn, such as cmd-space, enter, or xdotool's alt+Tab"`
+	Repeat *int         `json:"repeat,omitempty" jsonschema:"press them all this many times, up to 1000; once if left out"`
+	Hold   durationText `json:"hold,omitempty" jsonschema:"keep the one chord down for this long, up to 100s"`
 }
 
 func (s *Server) pressKeys(c *call, in keyRequest) (none, error) {
-	return none{}, s.engine.PressKeys(c.ctx, c.vmName, in.Keys)
+	hold, err := in.Hold.duration("hold", 0)
+	if err != nil {
+		return none{}, err
+	}
+	return none{}, s.engine.PressKeys(c.ctx, c.vmName, guest.Keys{Chords: in.Keys, Repeat: in.Repeat, Hold: hold})
 }
 
 // pixel is a place on the screenshot. A coordinate that is left out must not become a click in the corner.
 type pixel struct {
-	X *int `json:"x"`
-	Y *int `json:"y"`
+	X *int `json:"x" jsonschema:"pixels from the left edge of the screenshot"`
+	Y *int `json:"y" jsonschema:"pixels from the top edge of the screenshot"`
 }
 
 func (p pixel) point() (image.Point, error) {
@@ -74,25 +80,56 @@ func (s *Server) move(c *call, in pixel) (none, error) {
 }
 
 type clickRequest struct {
-	pixel
-	Button string `json:"button,omitempty" jsonschema:"left, which is the default, right or middle"`
-	Double bool   `json:"double,omitempty"`
-	DragTo *pixel `json:"drag_to,omitempty"`
-	Scroll *int   `json:"scroll,omitempty" jsonschema:"steps of the wheel: down, or up if negative"`
+	X         *int     `json:"x,omitempty" jsonschema:"pixels from the left edge of the screenshot; x and y may be left out with down or up"`
+	Y         *int     `json:"y,omitempty" jsonschema:"pixels from the top edge of the screenshot"`
+	Button    string   `json:"button,omitempty" jsonschema:"left, which is the default, right or middle"`
+	Modifiers []string `json:"modifiers,omitempty" jsonschema:"keys to hold meanwhile: cmd, ctrl, alt or shift"`
+	Double    bool     `json:"double,omitempty" jsonschema:"click twice"`
+	Triple    bool     `json:"triple,omitempty" jsonschema:"click three times"`
+	Down      bool     `json:"down,omitempty" jsonschema:"press the button and leave it down, so that a move drags"`
+	Up        bool     `json:"up,omitempty" jsonschema:"let the button go"`
+	DragTo    *pixel   `json:"drag_to,omitempty" jsonschema:"hold the button, and let it go at this pixel"`
+	Via       []pixel  `json:"via,omitempty" jsonschema:"up to 100 pixels that the drag passes on its way"`
+	Scroll    *int     `json:"scroll,omitempty" jsonschema:"steps of the wheel: down, or up if negative"`
+	ScrollX   *int     `json:"scroll_x,omitempty" jsonschema:"steps of the wheel with shift held: right, or left if negative"`
 }
 
-func (s *Server) click(c *call, in clickRequest) (none, error) {
-	at, err := in.point()
-	if err != nil {
-		return none{}, err
+// action returns the click without its place.
+func (in clickRequest) action() (guest.Click, error) {
+	click := guest.Click{
+		Button: in.Button, Modifiers: in.Modifiers, Double: in.Double, Triple: in.Triple,
+		Down: in.Down, Up: in.Up, Scroll: in.Scroll, ScrollX: in.ScrollX,
 	}
-	click := guest.Click{At: at, Button: in.Button, Double: in.Double, Scroll: in.Scroll}
 	if in.DragTo != nil {
 		to, err := in.DragTo.point()
 		if err != nil {
-			return none{}, vocab.About("drag_to", err)
+			return click, vocab.About("drag_to", err)
 		}
 		click.DragTo = &to
 	}
+	for _, via := range in.Via {
+		point, err := via.point()
+		if err != nil {
+			return click, vocab.About("via", err)
+		}
+		click.Via = append(click.Via, point)
+	}
+	return click, nil
+}
+
+func (s *Server) click(c *call, in clickRequest) (none, error) {
+	click, err := in.action()
+	if err != nil {
+		return none{}, err
+	}
+	hasPixel := in.X != nil || in.Y != nil
+	if !hasPixel && (in.Down || in.Up) {
+		return none{}, s.engine.Click(c.ctx, c.vmName, click)
+	}
+	at, err := pixel{in.X, in.Y}.point()
+	if err != nil {
+		return none{}, err
+	}
+	click.At = &at
 	return none{}, s.engine.Click(c.ctx, c.vmName, click)
 }

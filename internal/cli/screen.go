@@ -63,16 +63,23 @@ func (a *app) typeCommand() *cobra.Command {
 }
 
 func (a *app) keyCommand() *cobra.Command {
-	return &cobra.Command{
+	var keys guest.Keys
+	cmd := &cobra.Command{
 		Use: "key VM CHORD...", Short: "Press keys and chords on a VM's keyboard", Args: takes(2, many), ValidArgsFunction: a.completeVMs(1),
 		Long: "Press chords, one after the other. A chord is modifiers and a key, joined by - or +.\n\n" +
 			"Modifiers: cmd, ctrl, alt or option, shift\n" +
 			"Keys:      any character, enter, tab, space, esc, delete, forward-delete, up, down, left, right,\n" +
-			"           home, end, page-up, page-down, caps-lock, f1 to f12",
+			"           home, end, page-up, page-down, caps-lock, f1 to f12\n\n" +
+			"xdotool's names work too, such as Return, super, Page_Down and KP_Enter.\n" +
+			"But Delete erases to the left, as on a Mac.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			return e.PressKeys(ctx, args[0], args[1:])
+			keys.Chords = args[1:]
+			return e.PressKeys(ctx, args[0], keys)
 		}),
 	}
+	cmd.Flags().Var(optional[int]{&keys.Repeat, strconv.Atoi, "N"}, "repeat", "press the chords N times")
+	timeoutFlag(cmd.Flags(), &keys.Hold, "hold", 0, "keep the chord down for this long")
+	return cmd
 }
 
 func parsePixel(x, y string) (image.Point, error) {
@@ -97,24 +104,61 @@ func (a *app) moveCommand() *cobra.Command {
 	}
 }
 
+// parsePair reads X,Y.
+func parsePair(pair string) (image.Point, error) {
+	x, y, _ := strings.Cut(pair, ",")
+	return parsePixel(x, y)
+}
+
+// clickFlags are the options of `click`.
+type clickFlags struct {
+	guest.Click
+	via []string
+}
+
+// click returns the click at the pixel that args name, if they name one.
+func (f clickFlags) click(args []string) (guest.Click, error) {
+	click := f.Click
+	for _, pair := range f.via {
+		pixel, err := parsePair(pair)
+		if err != nil {
+			return click, err
+		}
+		click.Via = append(click.Via, pixel)
+	}
+	if len(args) == 0 && (click.Down || click.Up) {
+		return click, nil
+	}
+	if len(args) != 2 {
+		return click, fault.Invalid.Errorf("say where to click: give X and Y")
+	}
+	at, err := parsePixel(args[0], args[1])
+	click.At = &at
+	return click, err
+}
+
 func (a *app) clickCommand() *cobra.Command {
-	var click guest.Click
+	var f clickFlags
 	cmd := &cobra.Command{
-		Use: "click VM X Y", Short: "Click, drag or scroll at a pixel of a VM's screenshot", Args: takes(3, 3), ValidArgsFunction: a.completeVMs(1),
-		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) (err error) {
-			if click.At, err = parsePixel(args[1], args[2]); err != nil {
+		Use: "click VM [X Y]", Short: "Click, drag or scroll at a pixel of a VM's screenshot", Args: takes(1, 3), ValidArgsFunction: a.completeVMs(1),
+		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
+			click, err := f.click(args[1:])
+			if err != nil {
 				return err
 			}
 			return e.Click(ctx, args[0], click)
 		}),
 	}
-	parsePair := func(pair string) (image.Point, error) {
-		x, y, _ := strings.Cut(pair, ",")
-		return parsePixel(x, y)
-	}
-	cmd.Flags().StringVar(&click.Button, "button", "left", "the `BUTTON`: left, right or middle")
-	cmd.Flags().BoolVar(&click.Double, "double", false, "click twice")
-	cmd.Flags().Var(optional[image.Point]{&click.DragTo, parsePair, "X,Y"}, "drag-to", "hold the button, and let it go at this pixel")
-	cmd.Flags().Var(optional[int]{&click.Scroll, strconv.Atoi, "N"}, "scroll", "press nothing, and turn the wheel down by N steps, or up if N is negative")
+	flags := cmd.Flags()
+	flags.StringVar(&f.Button, "button", "left", "the `BUTTON`: left, right or middle")
+	flags.StringSliceVar(&f.Modifiers, "modifiers", nil, "hold these `KEYS` meanwhile, such as cmd or cmd-shift")
+	flags.BoolVar(&f.Double, "double", false, "click twice")
+	flags.BoolVar(&f.Triple, "triple", false, "click three times")
+	flags.BoolVar(&f.Down, "down", false, "press the button and leave it down; X and Y may be left out")
+	flags.BoolVar(&f.Up, "up", false, "let the button go; X and Y may be left out")
+	flags.Var(optional[image.Point]{&f.DragTo, parsePair, "X,Y"}, "drag-to", "hold the button, and let it go at this pixel")
+	flags.StringArrayVar(&f.via, "via", nil, "drag through the pixel `X,Y` on the way; repeatable")
+	flags.Var(optional[int]{&f.Scroll, strconv.Atoi, "N"}, "scroll", "press nothing, and turn the wheel down by N steps, or up if N is negative")
+	flags.Var(optional[int]{&f.ScrollX, strconv.Atoi, "N"}, "scroll-x", "press nothing, and scroll right by N steps, or left if N is negative")
 	return cmd
 }

@@ -15,6 +15,11 @@ func (e *Engine) DialScreen(ctx context.Context, name string) (net.Conn, error) 
 	return access.DialScreen(ctx, e.store, name)
 }
 
+// Capture returns what a running VM's screen shows, at its true size.
+func (e *Engine) Capture(ctx context.Context, name string) (image.Image, error) {
+	return access.Capture(ctx, e.store, name)
+}
+
 // Screenshot returns a PNG of a running VM's screen, at most width pixels across or access.FullSize.
 func (e *Engine) Screenshot(ctx context.Context, name string, width int) ([]byte, error) {
 	return access.Screenshot(ctx, e.store, name, width)
@@ -25,17 +30,17 @@ func (e *Engine) Type(ctx context.Context, name, text string, interval time.Dura
 	return access.Type(ctx, e.store, name, text, interval)
 }
 
-// PressKeys presses chords such as "cmd-space", one after the other.
-func (e *Engine) PressKeys(ctx context.Context, name string, chords []string) error {
-	return access.PressKeys(ctx, e.store, name, chords)
+// PressKeys presses chords such as "cmd-space", one after the other, or holds one down for a time.
+func (e *Engine) PressKeys(ctx context.Context, name string, keys guest.Keys) error {
+	return access.PressKeys(ctx, e.store, name, keys)
 }
 
-// MovePointer puts the pointer on a pixel of the screenshot.
+// MovePointer puts the pointer on a pixel of the screenshot. With a button down, that is a drag.
 func (e *Engine) MovePointer(ctx context.Context, name string, to image.Point) error {
 	return access.MovePointer(ctx, e.store, name, to)
 }
 
-// Click clicks, drags or scrolls at a pixel of the screenshot.
+// Click clicks, drags, scrolls, or presses or releases a button, at a pixel of the screenshot or where the pointer is.
 func (e *Engine) Click(ctx context.Context, name string, click guest.Click) error {
 	return access.Click(ctx, e.store, name, click)
 }

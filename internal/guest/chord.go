@@ -1,56 +1,131 @@
 package guest
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/vocab"
 )
 
-// Chords is the input that presses each chord in turn, such as "cmd-space" or "enter".
-func Chords(chords []string) (Input, error) {
-	if len(chords) == 0 || int64(len(chords)) > MaxText {
-		return Input{}, fault.Invalid.Errorf("give from 1 to %d keys, such as enter or cmd-space", MaxText)
+// The limits of Keys.
+const (
+	MaxRepeat = 1000
+	MaxHold   = 100 * time.Second
+)
+
+// maxModifiers keeps a chord, down and up, within the 16 events that QEMU queues.
+const maxModifiers = 4
+
+// The options of Keys, as messages name them.
+const (
+	repeatField vocab.Field = "repeat"
+	holdField   vocab.Field = "hold"
+)
+
+// Keys are chords to press in turn.
+type Keys struct {
+	Chords []string      // such as "cmd-space", "enter" or xdotool's "alt+Tab"
+	Repeat *int          // press them all this many times; once if nil
+	Hold   time.Duration // keep the one chord down for this long; a short press if 0
+
+	// DeleteForward gives the name delete the meaning that it has in xdotool and on a PC: it erases to the right.
+	DeleteForward bool
+}
+
+func (k Keys) times() int {
+	if k.Repeat == nil {
+		return 1
 	}
-	var in Input
-	for _, chord := range chords {
-		keys, err := parseChord(chord)
+	return *k.Repeat
+}
+
+func (k Keys) check() error {
+	switch {
+	case k.times() < 1 || k.times() > MaxRepeat:
+		return fault.Invalid.Errorf("%s must be from 1 to %d, not %d", repeatField, MaxRepeat, k.times())
+	case len(k.Chords) == 0 || int64(len(k.Chords)*k.times()) > MaxText:
+		return fault.Invalid.Errorf("give from 1 to %d keys, such as enter or cmd-space", MaxText)
+	case k.Hold < 0 || k.Hold > MaxHold:
+		return fault.Invalid.Errorf("%s must be above zero and at most %s, not %s", holdField, MaxHold, k.Hold)
+	case k.Hold > 0 && (len(k.Chords) > 1 || k.times() > 1):
+		return fault.Invalid.Errorf("%s keeps one chord down once; give one, such as shift or cmd-tab, and no %s", holdField, repeatField)
+	}
+	return nil
+}
+
+// Pressing is the input that presses the keys.
+func Pressing(k Keys) (Input, error) {
+	if err := k.check(); err != nil {
+		return Input{}, err
+	}
+	var presses []gesture
+	for _, chord := range k.Chords {
+		keys, err := parseChord(chord, k.DeleteForward)
 		if err != nil {
 			return Input{}, err
 		}
-		in.gestures = append(in.gestures, press(keys, pressTime, pressTime))
+		presses = append(presses, press(keys, cmp.Or(k.Hold, pressTime), pressTime))
 	}
-	return in, nil
+	return Input{gestures: slices.Repeat(presses, k.times()), longPress: k.Hold > 0}, nil
 }
 
 // parseChord reads modifiers and a last key, joined by - or +. As in the menus of
 // macOS, cmd-Q is cmd-q; a capital means shift only when it stands alone.
-func parseChord(chord string) ([]string, error) {
-	var keys []string
-	rest := strings.TrimSpace(chord)
+func parseChord(chord string, deleteForward bool) ([]string, error) {
+	keys, rest := cutModifiers(chord)
+	if len(keys) > 0 || utf8.RuneCountInString(rest) > 1 {
+		rest = strings.ToLower(rest)
+	}
+	if deleteForward && rest == "delete" {
+		rest = "forward-delete"
+	}
+	last := keysNamed(rest)
+	if last == nil {
+		return nil, fault.Invalid.Errorf("%.40q is not a key; write chords like enter, f5, cmd-space or ctrl-shift-a, and see the help of %s", chord, vocab.Key)
+	}
+	keys = appendNew(keys, last...)
+	if len(keys) > maxModifiers+1 {
+		return nil, fault.Invalid.Errorf("%.60q has too many keys; a chord is up to %d modifiers and a key", chord, maxModifiers)
+	}
+	return keys, nil
+}
+
+// cutModifiers returns the keys of the modifiers before a chord's last key, and the name of that key.
+func cutModifiers(chord string) (keys []string, rest string) {
+	rest = strings.TrimSpace(chord)
 	for {
 		end := strings.IndexAny(rest, "-+")
 		if end <= 0 {
-			break
+			return keys, rest
 		}
 		modifier := modifierKey(strings.ToLower(strings.TrimSpace(rest[:end])))
 		if modifier == "" {
-			break
+			return keys, rest
 		}
 		keys = appendNew(keys, modifier)
 		rest = strings.TrimSpace(rest[end+1:])
 	}
-	if len(keys) > 0 || utf8.RuneCountInString(rest) > 1 {
-		rest = strings.ToLower(rest)
+}
+
+// parseModifiers reads names such as "cmd" and "ctrl+shift".
+func parseModifiers(names []string) ([]string, error) {
+	var held []string
+	for _, name := range names {
+		keys, rest := cutModifiers(name)
+		last := modifierKey(strings.ToLower(rest))
+		if last == "" {
+			return nil, fault.Invalid.Errorf("%.40q is not a modifier; use cmd, ctrl, alt or shift", name)
+		}
+		held = appendNew(held, append(keys, last)...)
 	}
-	last := lastKeys(rest)
-	if last == nil {
-		return nil, fault.Invalid.Errorf("%.40q is not a key; write chords like enter, f5, cmd-space or ctrl-shift-a, and see the help of %s", chord, vocab.Key)
+	if len(held) > maxModifiers {
+		return nil, fault.Invalid.Errorf("cannot hold more than %d modifiers", maxModifiers)
 	}
-	return appendNew(keys, last...), nil
+	return held, nil
 }
 
 func appendNew(keys []string, more ...string) []string {
@@ -60,40 +135,4 @@ func appendNew(keys []string, more ...string) []string {
 		}
 	}
 	return keys
-}
-
-func modifierKey(name string) string {
-	switch name {
-	case "cmd", "command", "meta", "super":
-		return "meta_l"
-	case "alt", "opt", "option":
-		return "alt"
-	case "ctrl", "control":
-		return "ctrl"
-	case shiftKey:
-		return shiftKey
-	}
-	return ""
-}
-
-var functionKey = regexp.MustCompile(`^f([1-9]|1[0-2])$`)
-
-func lastKeys(name string) []string {
-	if len(name) == 1 {
-		return keysFor(rune(name[0]))
-	}
-	if functionKey.MatchString(name) {
-		return []string{name}
-	}
-	if key := modifierKey(name); key != "" {
-		return []string{key}
-	}
-	// On a Mac, delete is the key that erases to the left.
-	return map[string][]string{
-		"enter": {"ret"}, "return": {"ret"}, "space": {"spc"}, "tab": {"tab"}, "esc": {"esc"}, "escape": {"esc"},
-		"backspace": {"backspace"}, "delete": {"backspace"}, "forwarddelete": {"delete"}, "capslock": {"caps_lock"},
-		"up": {"up"}, "down": {"down"}, "left": {"left"}, "right": {"right"},
-		"home": {"home"}, "end": {"end"}, "pageup": {"pgup"}, "pagedown": {"pgdn"},
-		"minus": {"minus"}, "plus": {shiftKey, "equal"}, "comma": {"comma"}, "period": {"dot"}, "slash": {"slash"},
-	}[strings.NewReplacer("-", "", "_", "").Replace(name)]
 }

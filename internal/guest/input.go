@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -22,11 +23,14 @@ type step struct {
 	pause  time.Duration
 }
 
-// gesture is a run of steps that leaves no key or button down.
+// gesture is a run of steps that leaves no key down, and no button unless the caller asked for that.
 type gesture []step
 
 // Input is keyboard or pointer input that has been checked, and can be played.
-type Input struct{ gestures []gesture }
+type Input struct {
+	gestures  []gesture
+	longPress bool // the one gesture is a press and a release, far apart
+}
 
 // Devices is a connection to a guest's keyboard and pointer.
 type Devices interface {
@@ -37,21 +41,37 @@ type Devices interface {
 // Play sends the input. QEMU serves one client at a time, so Play connects for each
 // gesture: other commands get in between two keys, but never inside a chord or a drag.
 func (in Input) Play(ctx context.Context, connect func(context.Context) (Devices, error)) error {
+	if in.longPress {
+		return playLongPress(ctx, in.gestures[0], connect)
+	}
 	for _, g := range in.gestures {
-		devices, err := connect(ctx)
-		if err != nil {
-			return err
-		}
-		err = g.play(ctx, devices)
-		_ = devices.Close()
-		if err != nil {
-			return err
-		}
-		if err := wait.Sleep(ctx, g[len(g)-1].pause); err != nil {
+		if err := g.connectAndPlay(ctx, connect); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// playLongPress leaves QEMU to other commands while the keys are down. It lets them go even if ctx ends first.
+func playLongPress(ctx context.Context, downAndUp gesture, connect func(context.Context) (Devices, error)) error {
+	downErr := downAndUp[:1].connectAndPlay(ctx, connect)
+	ctx, cancel := wait.ForUndo(ctx)
+	defer cancel()
+	upErr := downAndUp[1:].connectAndPlay(ctx, connect)
+	return cmp.Or(downErr, upErr)
+}
+
+func (g gesture) connectAndPlay(ctx context.Context, connect func(context.Context) (Devices, error)) error {
+	devices, err := connect(ctx)
+	if err != nil {
+		return err
+	}
+	err = g.play(ctx, devices)
+	_ = devices.Close()
+	if err != nil {
+		return err
+	}
+	return wait.Sleep(ctx, g[len(g)-1].pause)
 }
 
 // play sends all but the last pause. It is not cancelled, so that nothing stays pressed.

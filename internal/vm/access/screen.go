@@ -21,7 +21,8 @@ import (
 // FullSize is the width of a screenshot that is not scaled down.
 const FullSize = 0
 
-func capture(ctx context.Context, s *store.Store, name string) (image.Image, error) {
+// Capture returns what a running VM's screen shows, at its true size.
+func Capture(ctx context.Context, s *store.Store, name string) (image.Image, error) {
 	monitor, err := dialMonitor(ctx, s, name)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,7 @@ func Screenshot(ctx context.Context, s *store.Store, name string, width int) ([]
 	if width < 0 {
 		return nil, fault.Invalid.Errorf("the width cannot be negative")
 	}
-	picture, err := capture(ctx, s, name)
+	picture, err := Capture(ctx, s, name)
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +89,15 @@ func toggleCapsLock(ctx context.Context, s *store.Store, name string) error {
 }
 
 // PressKeys presses chords such as "cmd-space", one after the other.
-func PressKeys(ctx context.Context, s *store.Store, name string, chords []string) error {
-	input, err := guest.Chords(chords)
+func PressKeys(ctx context.Context, s *store.Store, name string, keys guest.Keys) error {
+	input, err := guest.Pressing(keys)
 	if err != nil {
 		return err
 	}
 	return sendInput(ctx, s, name, input)
 }
 
-// MovePointer puts the pointer on a pixel of the screenshot.
+// MovePointer puts the pointer on a pixel of the screenshot. With a button down, that is a drag.
 func MovePointer(ctx context.Context, s *store.Store, name string, to image.Point) error {
 	return sendPointerInput(ctx, s, name, func(screen image.Point) (guest.Input, error) { return guest.Moving(to, screen) })
 }
@@ -111,7 +112,7 @@ func Click(ctx context.Context, s *store.Store, name string, click guest.Click) 
 
 // sendPointerInput measures the screen first: the guest may change its size at any time.
 func sendPointerInput(ctx context.Context, s *store.Store, name string, plan func(screen image.Point) (guest.Input, error)) error {
-	picture, err := capture(ctx, s, name)
+	picture, err := Capture(ctx, s, name)
 	if err != nil {
 		return err
 	}
