@@ -65,13 +65,13 @@ func (c Click) kinds() []vocab.Field {
 		field vocab.Field
 		given bool
 	}{
+		{scrollField, c.Scroll != nil},
+		{scrollXField, c.ScrollX != nil && c.Scroll == nil},
 		{doubleField, c.Double},
 		{tripleField, c.Triple},
 		{downField, c.Down},
 		{upField, c.Up},
 		{dragToField, c.DragTo != nil},
-		{scrollField, c.Scroll != nil},
-		{scrollXField, c.ScrollX != nil && c.Scroll == nil},
 	} {
 		if kind.given {
 			given = append(given, kind.field)
