@@ -43,11 +43,11 @@ type buildOptions struct {
 	WithPassword  bool         `json:"with_password,omitempty" jsonschema:"store the login's password, which anyone who can pull the image can read"`
 	KeepIdentity  bool         `json:"keep_identity,omitempty" jsonschema:"give VMs from the image the serial number, UUID and MAC of the build's VM"`
 	Warm          bool         `json:"warm,omitempty" jsonschema:"store the RAM of a fresh boot too, which anyone who can pull the image can read"`
-	Name          string       `json:"name,omitempty" jsonschema:"of the VM that runs the steps; generated if left out"`
+	Name          string       `json:"name,omitempty" jsonschema:"the name of the VM that runs the steps; generated if left out"`
 	KeepOnFailure bool         `json:"keep_on_failure,omitempty" jsonschema:"if a step fails, leave its VM running as an ordinary one"`
-	RunTimeout    durationText `json:"run_timeout,omitempty" jsonschema:"for each RUN; none if left out"`
-	WaitTimeout   durationText `json:"wait_timeout,omitempty" jsonschema:"for a boot; 30m if left out"`
-	QueueTimeout  durationText `json:"queue_timeout,omitempty" jsonschema:"for a place, if the host is at its limits; 24h if left out"`
+	RunTimeout    durationText `json:"run_timeout,omitempty" jsonschema:"how long each RUN may take; no limit if left out"`
+	WaitTimeout   durationText `json:"wait_timeout,omitempty" jsonschema:"how long a boot may take; 30m if left out"`
+	QueueTimeout  durationText `json:"queue_timeout,omitempty" jsonschema:"how long to wait for a place, if the host is at its limits; 24h if left out"`
 	buildSettings
 }
 
@@ -132,13 +132,15 @@ func readBuildForm(c *call) (options buildOptions, archive io.Reader, err error)
 }
 
 // describeBuildForm describes the body of a build.
-func describeBuildForm(options *jsonschema.Schema) *jsonschema.Schema {
-	return &jsonschema.Schema{
+func describeBuildForm(options *jsonschema.Schema, example routeExample) content {
+	options.Description = "what to build and how, as JSON"
+	form := &jsonschema.Schema{
 		Type: "object", Required: []string{optionsPart, contextPart}, PropertyOrder: []string{optionsPart, contextPart},
 		Description: "The parts must come in this order",
 		Properties: map[string]*jsonschema.Schema{
 			optionsPart: options,
-			contextPart: {Type: "string", ContentMediaType: tarType, Description: "the files, with the Dockerfile; may be compressed with gzip or bzip2"},
+			contextPart: tarPartSchema("a tar of the files, with the Dockerfile"),
 		},
 	}
+	return content{Schema: form, Example: example.parts(optionsPart, contextPart)}
 }

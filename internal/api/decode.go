@@ -34,24 +34,29 @@ func decode[In any](c *call) (in In, err error) {
 }
 
 func decodeJSON[In any](body []byte) (in In, err error) {
+	err = fillFromJSON(reflect.ValueOf(&in), body)
+	return in, err
+}
+
+// fillFromJSON fills the struct that request points to.
+func fillFromJSON(request reflect.Value, body []byte) (err error) {
 	body = bytes.TrimSpace(body)
 	if len(body) == 0 {
-		return in, nil
+		return nil
 	}
-	if carrier, ok := any(&in).(settingsCarrier); ok {
+	if carrier, ok := reflect.TypeAssert[settingsCarrier](request); ok {
 		body, err = takeSettings(body, carrier)
 		if err != nil {
-			return in, err
+			return err
 		}
 	}
-	err = decodeStrictly(body, &in)
-	return in, err
+	return decodeStrictly(body, request)
 }
 
 // takeSettings gives a request its settings, and returns the body without them.
 func takeSettings(body []byte, request settingsCarrier) ([]byte, error) {
 	var object spec.Object
-	if err := decodeStrictly(body, &object); err != nil {
+	if err := decodeStrictly(body, reflect.ValueOf(&object)); err != nil {
 		return nil, err
 	}
 	change, err := object.TakeChange(request.offered())
@@ -62,14 +67,14 @@ func takeSettings(body []byte, request settingsCarrier) ([]byte, error) {
 	return json.Marshal(object)
 }
 
-// decodeStrictly decodes one JSON value that has no unknown field.
-func decodeStrictly[T any](body []byte, into *T) error {
+// decodeStrictly decodes one JSON value that has no unknown field, into what a pointer points to.
+func decodeStrictly(body []byte, pointer reflect.Value) error {
 	const unknownField = "json: unknown field "
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
+	err := decoder.Decode(pointer.Interface())
 	if err != nil && json.Valid(body) {
-		if mismatch := typeError(body, reflect.TypeFor[T]()); mismatch != nil {
+		if mismatch := typeError(body, pointer.Type().Elem()); mismatch != nil {
 			return mismatch
 		}
 	}
@@ -84,26 +89,31 @@ func decodeStrictly[T any](body []byte, into *T) error {
 	return nil
 }
 
-// decodeQuery fills a struct of strings, booleans and whole numbers by their JSON names.
 func decodeQuery[In any](query string) (in In, err error) {
+	err = fillFromQuery(reflect.ValueOf(&in), query)
+	return in, err
+}
+
+// fillFromQuery fills the struct that request points to, which has strings, booleans and whole numbers, by their JSON names.
+func fillFromQuery(request reflect.Value, query string) error {
 	values, err := url.ParseQuery(query)
 	if err != nil {
-		return in, fault.Invalid.Errorf("the query is not valid: %w", err)
+		return fault.Invalid.Errorf("the query is not valid: %w", err)
 	}
-	for field, value := range reflect.ValueOf(&in).Elem().Fields() {
+	for field, value := range request.Elem().Fields() {
 		name := jsonName(field)
 		if len(values[name]) > 1 {
-			return in, fault.Invalid.Errorf("%s is given twice", vocab.Field(name))
+			return fault.Invalid.Errorf("%s is given twice", vocab.Field(name))
 		}
 		if values.Has(name) && !setParameter(value, values.Get(name)) {
-			return in, fault.Invalid.Errorf("%s must be %s", vocab.Field(name), describeType(field.Type))
+			return fault.Invalid.Errorf("%s must be %s", vocab.Field(name), describeType(field.Type))
 		}
 		values.Del(name)
 	}
 	for name := range values {
-		return in, fault.Invalid.Errorf("this route has no parameter %.80q; /v1/openapi.json lists its parameters", name)
+		return fault.Invalid.Errorf("this route has no parameter %.80q; /v1/openapi.json lists its parameters", name)
 	}
-	return in, nil
+	return nil
 }
 
 // setParameter parses text into a field, and reports whether it was valid.

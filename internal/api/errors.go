@@ -12,14 +12,14 @@ import (
 
 // errorDetail is an error as clients get it.
 type errorDetail struct {
-	Kind    fault.Kind  `json:"kind"`
-	Message string      `json:"message"`
+	Kind    fault.Kind  `json:"kind" jsonschema:"the sort of error, which also decides the HTTP status; test this, not the message"`
+	Message string      `json:"message" jsonschema:"what went wrong, for people to read"`
 	Field   vocab.Field `json:"field,omitempty" jsonschema:"the field of the request that is at fault, or that is the remedy"`
 }
 
 type errorBody struct {
-	Error    errorDetail `json:"error"`
-	Warnings []string    `json:"warnings,omitempty"`
+	Error    errorDetail `json:"error" jsonschema:"why the request failed"`
+	Warnings []string    `json:"warnings,omitempty" jsonschema:"other problems that came up before it failed"`
 }
 
 // httpError is an error that has an HTTP status but no fault.Kind, such as a missing token.

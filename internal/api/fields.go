@@ -12,9 +12,9 @@ import (
 
 // loginFields override parts of a VM's own login, for one request.
 type loginFields struct {
-	SSHUser     string `json:"ssh_user,omitempty"`
-	SSHPassword string `json:"ssh_password,omitempty"`
-	SSHKey      string `json:"ssh_key,omitempty" jsonschema:"the private key itself, in PEM form"`
+	SSHUser     string `json:"ssh_user,omitempty" jsonschema:"log in as this user, in place of the VM's own"`
+	SSHPassword string `json:"ssh_password,omitempty" jsonschema:"that user's password, which also answers sudo"`
+	SSHKey      string `json:"ssh_key,omitempty" jsonschema:"that user's private key itself, in PEM form"`
 }
 
 func (f loginFields) login() guest.Login {
@@ -23,12 +23,12 @@ func (f loginFields) login() guest.Login {
 
 // machineFields describe a new VM.
 type machineFields struct {
-	Name string `json:"name,omitempty" jsonschema:"generated if left out"`
+	Name string `json:"name,omitempty" jsonschema:"the new VM's name; generated if left out"`
 	newSettings
 }
 
 type pullField struct {
-	Pull image.PullPolicy `json:"pull,omitempty" jsonschema:"when to ask the image's registry: always, missing (the default) or never"`
+	Pull image.PullPolicy `json:"pull,omitempty" jsonschema:"when to ask the image's registry; missing if left out"`
 }
 
 func (f machineFields) fromImage(source string, pull image.PullPolicy, warm bool) (provision.Request, error) {
@@ -44,7 +44,7 @@ func (f machineFields) fromImage(source string, pull image.PullPolicy, warm bool
 
 // originFields say what a clone takes of its source.
 type originFields struct {
-	Tag          string `json:"tag,omitempty" jsonschema:"a snapshot, rather than the source's disks as they are"`
+	Tag          string `json:"tag,omitempty" jsonschema:"clone this snapshot, rather than the source's disks as they are"`
 	Warm         bool   `json:"warm,omitempty" jsonschema:"take the RAM of a suspended source, or of a job's image, and so keep its identity"`
 	KeepIdentity bool   `json:"keep_identity,omitempty" jsonschema:"keep the source's serial number, UUID and MAC; only in user mode"`
 }
@@ -56,9 +56,9 @@ func (f machineFields) fromVM(source string, from originFields) provision.Reques
 
 // vncFields open a VNC port for one start. The screen route needs none.
 type vncFields struct {
-	VNC         *int   `json:"vnc,omitempty" jsonschema:"the display, on port 5900 plus this; -1 is off"`
-	VNCPassword string `json:"vnc_password,omitempty"`
-	VNCListen   string `json:"vnc_listen,omitempty"`
+	VNC         *int   `json:"vnc,omitempty" jsonschema:"for this start, serve the screen as this VNC display, on port 5900 plus this; -1 is off"`
+	VNCPassword string `json:"vnc_password,omitempty" jsonschema:"the VNC password, at most 8 bytes; any address but loopback needs one"`
+	VNCListen   string `json:"vnc_listen,omitempty" jsonschema:"the address that VNC listens on; if left out 127.0.0.1, or in cni mode 0.0.0.0"`
 }
 
 func (f vncFields) vnc() (*spec.VNC, error) {
@@ -75,9 +75,9 @@ func (f vncFields) vnc() (*spec.VNC, error) {
 type bootFields struct {
 	vncFields
 	Wait         bool         `json:"wait,omitempty" jsonschema:"answer once a login works"`
-	WaitTimeout  durationText `json:"wait_timeout,omitempty" jsonschema:"such as 90s; a bare number is seconds; 30m if left out"`
+	WaitTimeout  durationText `json:"wait_timeout,omitempty" jsonschema:"how long to wait for that login, such as 90s; a bare number is seconds; 30m if left out"`
 	Queue        bool         `json:"queue,omitempty" jsonschema:"if the host is at its limits, wait for a place"`
-	QueueTimeout durationText `json:"queue_timeout,omitempty" jsonschema:"for that; implies queue; 24h if left out"`
+	QueueTimeout durationText `json:"queue_timeout,omitempty" jsonschema:"how long to wait for that place; implies queue; 24h if left out"`
 }
 
 func (f bootFields) start() (spec.Start, error) {

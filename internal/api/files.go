@@ -11,7 +11,7 @@ import (
 )
 
 type pathQuery struct {
-	Path string `json:"path" jsonschema:"in the guest: absolute, or relative to the home folder"`
+	Path string `json:"path" jsonschema:"the path in the guest: absolute, or relative to the home folder"`
 	Sudo bool   `json:"sudo,omitempty" jsonschema:"read or write as root"`
 }
 
@@ -32,7 +32,7 @@ func (s *Server) getArchive(c *call, in pathQuery) error {
 }
 
 type putFileQuery struct {
-	Path    string `json:"path" jsonschema:"in the guest; its folder must exist, unless parents is set"`
+	Path    string `json:"path" jsonschema:"the file's path in the guest; its folder must exist, unless parents is set"`
 	Mode    string `json:"mode,omitempty" jsonschema:"octal permissions; 644 if left out"`
 	Sudo    bool   `json:"sudo,omitempty" jsonschema:"write as root"`
 	Parents bool   `json:"parents,omitempty" jsonschema:"make the missing folders of path"`

@@ -17,7 +17,7 @@ func (s *Server) doctor(c *call, _ none) ([]host.Check, error) {
 func (s *Server) df(c *call, _ none) (gc.Usage, error) { return s.engine.DiskUsage(c.ctx) }
 
 type gcRequest struct {
-	DryRun     bool `json:"dry_run,omitempty"`
+	DryRun     bool `json:"dry_run,omitempty" jsonschema:"only report what would be removed"`
 	BuildCache bool `json:"build_cache,omitempty" jsonschema:"remove every cached step of builds too"`
 }
 
@@ -30,9 +30,9 @@ func (s *Server) verify(c *call, _ none) (gc.Verdict, error) {
 }
 
 type version struct {
-	Version     string `json:"version"`
-	StateFormat int    `json:"state_format"`
-	Hostname    string `json:"hostname"`
+	Version     string `json:"version" jsonschema:"the release of cocoon-macos"`
+	StateFormat int    `json:"state_format" jsonschema:"the format of the state directory that this release writes"`
+	Hostname    string `json:"hostname" jsonschema:"the name of the server's host"`
 }
 
 func (s *Server) version(*call, none) (version, error) {

@@ -37,12 +37,19 @@ func (s *Server) jobOp() operation {
 	return op
 }
 
-func describeJobForm(request *jsonschema.Schema) *jsonschema.Schema {
-	return &jsonschema.Schema{
+func describeJobForm(request *jsonschema.Schema, example routeExample) content {
+	request.Description = "the job, as JSON"
+	form := &jsonschema.Schema{
 		Type: "object", Required: []string{jobPart}, Properties: map[string]*jsonschema.Schema{jobPart: request},
 		Description:          "First the part " + jobPart + ", and then each part that its copy_in names",
-		AdditionalProperties: &jsonschema.Schema{Type: "string", ContentMediaType: tarType},
+		AdditionalProperties: tarPartSchema("a tar that copy_in names"),
 	}
+	return content{Schema: form, Example: example.parts(jobPart, "source")}
+}
+
+// tarPartSchema describes a part of a form that holds a tar. It has no type, since bytes are not a JSON string.
+func tarPartSchema(description string) *jsonschema.Schema {
+	return &jsonschema.Schema{ContentMediaType: tarType, Description: description + "; may be compressed with gzip or bzip2"}
 }
 
 // runJobForm reads the whole form before it responds, since many clients and proxies cannot do both at once.

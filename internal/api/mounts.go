@@ -20,7 +20,7 @@ func (s *Server) mountFolder(c *call, in mountRequest) (spec.Status, error) {
 
 type unmountRequest struct {
 	Guest string `json:"guest" jsonschema:"the guest's folder, as the mount names it"`
-	Force bool   `json:"force,omitempty" jsonschema:"also from a guest that is using it, or does not answer"`
+	Force bool   `json:"force,omitempty" jsonschema:"take it even from a guest that is using it, or does not answer"`
 }
 
 func (s *Server) unmountFolder(c *call, in unmountRequest) (spec.Status, error) {

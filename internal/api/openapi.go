@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -41,17 +39,12 @@ type (
 	endpoint struct {
 		OperationID string                `json:"operationId"`
 		Summary     string                `json:"summary"`
+		Description string                `json:"description"`
 		Tags        []string              `json:"tags"`
 		Security    []map[string][]string `json:"security,omitzero"`
 		Parameters  []parameter           `json:"parameters,omitempty"`
 		RequestBody *payload              `json:"requestBody,omitempty"`
 		Responses   map[string]payload    `json:"responses"`
-	}
-	parameter struct {
-		Name     string             `json:"name"`
-		In       string             `json:"in"`
-		Required bool               `json:"required,omitempty"`
-		Schema   *jsonschema.Schema `json:"schema"`
 	}
 	payload struct {
 		Description string                    `json:"description,omitempty"`
@@ -64,7 +57,9 @@ type (
 		Schema      *jsonschema.Schema `json:"schema"`
 	}
 	content struct {
-		Schema *jsonschema.Schema `json:"schema,omitempty"`
+		Schema   *jsonschema.Schema      `json:"schema,omitempty"`
+		Example  any                     `json:"example,omitempty"`
+		Examples map[string]namedExample `json:"examples,omitempty"`
 	}
 )
 
@@ -80,6 +75,7 @@ func (s *Server) openAPI(c *call, _ none) error {
 func describe(routes []route, version string) ([]byte, error) {
 	const scheme = "token"
 	types := newSchemas()
+	examples := allExamples()
 	doc := document{
 		OpenAPI: "3.1.0", Info: documentInfo{"cocoon-macos", version}, Servers: []documentServer{{"../"}},
 		Security: []map[string][]string{{scheme: {}}}, Paths: map[string]map[string]endpoint{},
@@ -90,7 +86,11 @@ func describe(routes []route, version string) ([]byte, error) {
 		if doc.Paths[path] == nil {
 			doc.Paths[path] = map[string]endpoint{}
 		}
-		doc.Paths[path][strings.ToLower(method)] = rt.describe(types, method, path)
+		e, err := rt.describe(types, method, path, examples[rt.id])
+		if err != nil {
+			return nil, err
+		}
+		doc.Paths[path][strings.ToLower(method)] = e
 	}
 	if types.err != nil {
 		return nil, types.err
@@ -98,48 +98,58 @@ func describe(routes []route, version string) ([]byte, error) {
 	return json.MarshalIndent(doc, "", "  ")
 }
 
-func (rt route) describe(types *schemas, method, path string) endpoint {
+func (rt route) describe(types *schemas, method, path string, example routeExample) (endpoint, error) {
 	// The tag is the first word of the id: vm, image, task or host.
 	group := rt.id[:strings.IndexFunc(rt.id, func(r rune) bool { return r < 'a' })]
-	e := endpoint{OperationID: rt.id, Summary: rt.summary, Tags: []string{group}, Responses: map[string]payload{
-		strconv.Itoa(rt.op.status): rt.op.describeResponse(types),
-		"default":                  {Description: "An error", Headers: responseHeaders(), Content: map[string]content{jsonType: {types.ref(reflect.TypeFor[errorBody]())}}},
-	}}
+	e := endpoint{
+		OperationID: rt.id, Summary: rt.summary, Tags: []string{group},
+		Parameters:  pathAndHeaderParameters(path, rt.op.headers),
+		RequestBody: rt.op.describeBody(types, method, example),
+		Responses: map[string]payload{
+			strconv.Itoa(rt.op.status): rt.op.describeResponse(types, example),
+			"default":                  commonResponse(types, "An error", missingVM()),
+		},
+	}
 	if rt.op.mayBeTask {
-		e.Responses[strconv.Itoa(http.StatusAccepted)] = payload{
-			Description: "A task, for a request with `Prefer: " + respondAsync + "`",
-			Headers:     responseHeaders(),
-			Content:     map[string]content{jsonType: {types.ref(reflect.TypeFor[taskStatus]())}},
-		}
+		e.Responses[strconv.Itoa(http.StatusAccepted)] = commonResponse(types, "A task, for a request with `Prefer: "+respondAsync+"`", runningTask())
 	}
 	if rt.op.public {
 		e.Security = []map[string][]string{}
 	}
-	for _, match := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(path, -1) {
-		e.Parameters = append(e.Parameters, parameter{match[1], "path", true, &jsonschema.Schema{Type: "string"}})
-	}
-	for _, name := range rt.op.headers {
-		e.Parameters = append(e.Parameters, parameter{name, "header", false, &jsonschema.Schema{Type: "string"}})
-	}
-	in := types.of(rt.op.in)
-	switch {
-	case rt.op.upload == formType:
-		e.RequestBody = &payload{Required: true, Content: map[string]content{formType: {rt.op.describeForm(types.ref(rt.op.in))}}}
-		return e
-	case !rt.op.takesJSON(method):
-		for _, name := range in.PropertyOrder {
-			e.Parameters = append(e.Parameters, parameter{name, "query", slices.Contains(in.Required, name), in.Properties[name]})
+	if !rt.op.takesJSON(method) && rt.op.upload != formType {
+		fields, err := example.fields()
+		if err != nil {
+			return e, fmt.Errorf("the example of %s: %w", rt.id, err)
 		}
-	case len(in.Properties) > 0:
-		e.RequestBody = &payload{Required: len(in.Required) > 0, Content: map[string]content{jsonType: {types.ref(rt.op.in)}}}
+		e.Parameters = append(e.Parameters, queryParameters(types.ofRequest(rt.op.in), fields)...)
 	}
-	if rt.op.describeForm != nil {
-		e.RequestBody.Content[formType] = content{rt.op.describeForm(types.ref(rt.op.in))}
+	e.Description = "Example: `" + exampleRequestLine(method, path, e.Parameters) + "`"
+	return e, nil
+}
+
+// describeBody returns nil for an operation that takes no body.
+func (op operation) describeBody(types *schemas, method string, example routeExample) *payload {
+	body := &payload{Required: true, Content: map[string]content{}}
+	switch in := types.ofRequest(op.in); {
+	case op.upload != "":
+		body.Content[op.upload] = content{}
+	case op.takesJSON(method) && len(in.Properties) > 0:
+		body.Required = len(in.Required) > 0
+		body.Content[jsonType] = content{Schema: types.requestRef(op.in), Example: example.body()}
+	default:
+		return nil
 	}
-	if rt.op.upload != "" {
-		e.RequestBody = &payload{Required: true, Content: map[string]content{rt.op.upload: {}}}
+	if op.describeForm != nil {
+		body.Content[formType] = op.describeForm(types.requestRef(op.in), example)
 	}
-	return e
+	return body
+}
+
+// commonResponse describes a response that many routes have. Its example stands once, in its named schema.
+func commonResponse[T any](types *schemas, description string, example T) payload {
+	ref := types.resultRef(reflect.TypeFor[T]())
+	types.target(ref).Examples = []any{example}
+	return payload{Description: description, Headers: responseHeaders(), Content: map[string]content{jsonType: {Schema: ref}}}
 }
 
 // responseHeaders describes the headers that any response may have.
@@ -150,7 +160,7 @@ func responseHeaders() map[string]responseHeader {
 	}}
 }
 
-func (op operation) describeResponse(types *schemas) payload {
+func (op operation) describeResponse(types *schemas, example routeExample) payload {
 	response := payload{Description: http.StatusText(op.status), Headers: responseHeaders(), Content: map[string]content{}}
 	if op.hasETag {
 		response.Headers[etagHeader] = responseHeader{Description: "Its id in quotes, for " + ifMatchHeader, Schema: &jsonschema.Schema{Type: "string"}}
@@ -159,19 +169,27 @@ func (op operation) describeResponse(types *schemas) payload {
 		return response
 	}
 	for _, media := range op.media {
-		var schema *jsonschema.Schema
+		described := content{Example: example.result}
 		switch {
 		case media == linesType:
 			response.Description += ". As " + linesType + ", each line fits the schema, and the last holds the result or the error"
-			schema = types.of(reflect.TypeFor[line[none]]())
-			schema.Properties["result"] = types.ref(op.out)
+			described = content{Schema: lineSchema(types, op.out), Examples: example.lines()}
 		case media == eventsType:
 			response.Description += ". The data of each event fits the schema"
-			schema = types.ref(op.out)
+			described.Schema = types.resultRef(op.out)
 		case op.out != nil:
-			schema = types.response(op.out)
+			described.Schema = types.response(op.out)
 		}
-		response.Content[media] = content{schema}
+		response.Content[media] = described
 	}
 	return response
+}
+
+// lineSchema describes a line of a stream that ends with a result of this type.
+func lineSchema(types *schemas, result reflect.Type) *jsonschema.Schema {
+	schema := types.ofResult(reflect.TypeFor[line[none]]())
+	typed := types.resultRef(result)
+	typed.Description = schema.Properties["result"].Description
+	schema.Properties["result"] = typed
+	return schema
 }

@@ -40,7 +40,7 @@ type operation struct {
 	run     func(*call) error
 
 	// describeForm is set if a form may or must take the place of the JSON body. It is given that body's schema.
-	describeForm func(request *jsonschema.Schema) *jsonschema.Schema
+	describeForm func(request *jsonschema.Schema, example routeExample) content
 
 	mayBeTask bool
 	prepare   func(*call) (work, error) // decodes the request of a task

@@ -1,12 +1,15 @@
 package api
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"cocoon-macos/internal/vm/spec"
+	"cocoon-macos/internal/vocab"
 )
 
 // settingsCarrier is a request whose JSON holds VM settings beside the fields of its struct.
@@ -47,9 +50,47 @@ func addSettings(object *jsonschema.Schema, settings []spec.Setting) {
 	}
 }
 
+// pendingSchema describes the settings that wait for a VM's next start.
+func pendingSchema() *jsonschema.Schema {
+	pending := &jsonschema.Schema{Type: "object"}
+	addSettings(pending, spec.Changeable())
+	for _, setting := range pending.Properties {
+		forbidNull(setting)
+	}
+	return pending
+}
+
+// describeShownSettings gives each property that has no description the help of the setting that it shows.
+func describeShownSettings(object *jsonschema.Schema) {
+	// Upstream's output has its own names for these.
+	shownAs := map[vocab.Field]vocab.Field{spec.Net.Name: "net_mode", spec.Bridge.Name: "bridge_dev"}
+	for _, setting := range spec.Settings() {
+		about := setting.Describe()
+		property := object.Properties[string(cmp.Or(shownAs[about.Name], about.Name))]
+		if property != nil && property.Description == "" {
+			property.Description = fmt.Sprintf("the setting %s: %s", about.Name, plainHelp(about))
+		}
+	}
+}
+
+func plainHelp(about spec.Description) string { return strings.ReplaceAll(about.Help, "`", "") }
+
+// choices returns the values that a setting's help lists as `a|b|c`, and null. It returns nil if the help lists none.
+func choices(about spec.Description) (values []any) {
+	_, rest, _ := strings.Cut(about.Help, "`")
+	placeholder, _, _ := strings.Cut(rest, "`")
+	if !strings.Contains(placeholder, "|") {
+		return nil
+	}
+	for value := range strings.SplitSeq(placeholder, "|") {
+		values = append(values, value)
+	}
+	return append(values, nil)
+}
+
 func settingSchema(setting spec.Setting) *jsonschema.Schema {
 	about := setting.Describe()
-	schema := &jsonschema.Schema{Description: strings.ReplaceAll(about.Help, "`", "")}
+	schema := &jsonschema.Schema{Description: plainHelp(about), Enum: choices(about)}
 	if about.HostFile {
 		schema.Description += "; a request cannot name a file on the host"
 	}

@@ -15,11 +15,11 @@ func (s *Server) listSnapshots(c *call, _ none) ([]disk.SnapshotInfo, error) {
 }
 
 type snapshotRequest struct {
-	Tag string `json:"tag,omitempty" jsonschema:"made from the time if left out"`
+	Tag string `json:"tag,omitempty" jsonschema:"the snapshot's name; made from the time if left out"`
 }
 
 type snapshotTag struct {
-	Tag string `json:"tag"`
+	Tag string `json:"tag" jsonschema:"the name of the snapshot that was taken or restored"`
 }
 
 func (s *Server) takeSnapshot(c *call, in snapshotRequest) (snapshotTag, error) {
@@ -52,7 +52,7 @@ func (s *Server) deleteSnapshot(c *call, in deleteSnapshotQuery) (none, error) {
 }
 
 type restoreRequest struct {
-	Tag     string `json:"tag,omitempty" jsonschema:"the newest if left out"`
+	Tag     string `json:"tag,omitempty" jsonschema:"the snapshot's name; the newest if left out"`
 	Created string `json:"created,omitempty" jsonschema:"refuse unless the snapshot is listed with this time"`
 	Force   bool   `json:"force,omitempty" jsonschema:"cut a running VM's power and start it again, or discard saved RAM"`
 	vncFields
@@ -96,7 +96,7 @@ func (s *Server) commitVM(c *call, in commitRequest) (image.View, error) {
 
 type exportRequest struct {
 	pushRequest
-	LocalName string `json:"local_name,omitempty" jsonschema:"also store it under this name"`
+	LocalName string `json:"local_name,omitempty" jsonschema:"also store the image on this host, under this name"`
 }
 
 func (s *Server) exportVM(c *call, in exportRequest) (pushed, error) {

@@ -32,16 +32,16 @@ const (
 
 // taskStatus is a task as clients get it.
 type taskStatus struct {
-	ID        string           `json:"id"`
+	ID        string           `json:"id" jsonschema:"the task's id, for its routes"`
 	Operation string           `json:"operation" jsonschema:"the operationId of its route"`
 	Subject   string           `json:"subject" jsonschema:"the VM in the route's path, or the image that is pulled"`
-	State     taskState        `json:"state" jsonschema:"running, succeeded, failed or cancelled"`
-	Progress  *progress.Update `json:"progress,omitempty" jsonschema:"the latest"`
+	State     taskState        `json:"state" jsonschema:"how far it has come; a task that is cancelled too late succeeds"`
+	Progress  *progress.Update `json:"progress,omitempty" jsonschema:"the latest state of its transfer"`
 	Retry     string           `json:"retry,omitempty" jsonschema:"why a transfer is stalled, while it is"`
-	Notices   []string         `json:"notices,omitempty"`
-	Warnings  []string         `json:"warnings,omitempty"`
+	Notices   []string         `json:"notices,omitempty" jsonschema:"its messages for people so far, apart from warnings"`
+	Warnings  []string         `json:"warnings,omitempty" jsonschema:"its problems so far that did not stop it"`
 	Result    json.RawMessage  `json:"result,omitempty" jsonschema:"what the route gives, if it has succeeded"`
-	Error     *errorDetail     `json:"error,omitempty" jsonschema:"if it has failed"`
+	Error     *errorDetail     `json:"error,omitempty" jsonschema:"why it failed, if it has"`
 }
 
 // task is a request that goes on without its connection.

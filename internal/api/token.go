@@ -108,11 +108,11 @@ func offeredToken(r *http.Request) string {
 }
 
 type signInRequest struct {
-	Code string `json:"code" jsonschema:"from the link that serve prints"`
+	Code string `json:"code" jsonschema:"the code in the link that serve prints"`
 }
 
 type session struct {
-	Token string `json:"token"`
+	Token string `json:"token" jsonschema:"the bearer token for all other requests"`
 }
 
 func (s *Server) signIn(_ *call, in signInRequest) (session, error) {
