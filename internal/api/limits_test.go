@@ -103,7 +103,7 @@ func TestEveryFieldsTypeErrorAgreesWithItsSchema(t *testing.T) {
 	checked := 0
 	for _, rt := range f.routes() {
 		method, _, _ := strings.Cut(rt.pattern, " ")
-		for name, schema := range newSchemas().of(rt.op.in).Properties {
+		for name, schema := range newSchemas().ofRequest(rt.op.in).Properties {
 			kind := schema.Type
 			for _, other := range schema.Types {
 				if kind == "" && other != "null" {

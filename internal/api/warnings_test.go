@@ -192,6 +192,7 @@ func TestWarningsOfTheEngineReachTheClient(t *testing.T) {
 }
 
 func TestDocumentDescribesWarningsNoticesAndFields(t *testing.T) {
+	const errorRef = "#/components/schemas/ErrorDetail"
 	var doc document
 	harness.Check(t, json.Unmarshal([]byte(serve(t, Config{}).expect(200, "", "GET /v1/openapi.json", "")), &doc))
 	for path, methods := range doc.Paths {
@@ -209,14 +210,15 @@ func TestDocumentDescribesWarningsNoticesAndFields(t *testing.T) {
 				}
 				if lines := response.Content[linesType].Schema; lines != nil {
 					fields := lines.Properties
-					if fields[warningsField] == nil || fields["notice"] == nil || fields["error"].Properties["field"] == nil {
-						t.Errorf("the lines of %s lack warnings, notice or error.field", where)
+					if fields[warningsField] == nil || fields["notice"] == nil || fields["error"].Ref != errorRef {
+						t.Errorf("the lines of %s lack warnings, notice or error", where)
 					}
 				}
 			}
 		}
 	}
-	if doc.Components.Schemas["ErrorBody"].Properties["error"].Properties["field"] == nil {
+	named := doc.Components.Schemas
+	if named["ErrorBody"].Properties["error"].Ref != errorRef || named["ErrorDetail"].Properties["field"] == nil {
 		t.Error("an error lacks field")
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"os/exec"
+	osexec "os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,7 +23,7 @@ func TestAClientTypedByOpenAPITypeScriptRunsAJob(t *testing.T) {
 	server := h.Serve()
 	run := func(program string, args ...string) string {
 		t.Helper()
-		cmd := exec.Command(program, args...)
+		cmd := osexec.Command(program, args...)
 		cmd.Dir = project
 		cmd.Env = append(os.Environ(), "API_URL="+server.URL, "API_TOKEN="+server.Token, "SOURCE_TAR_BASE64="+sourceTar(t, "héllo"))
 		result := h.Start(cmd).Result()
