@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/ocr"
 	"cocoon-macos/internal/vm/access"
 )
 
@@ -17,7 +18,11 @@ func (e *Engine) DialScreen(ctx context.Context, name string) (net.Conn, error) 
 
 // Capture returns what a running VM's screen shows, at its true size.
 func (e *Engine) Capture(ctx context.Context, name string) (image.Image, error) {
-	return access.Capture(ctx, e.store, name)
+	picture, err := access.Capture(ctx, e.store, name)
+	if err != nil {
+		return nil, err
+	}
+	return picture, nil
 }
 
 // Screenshot returns a PNG of a running VM's screen, at most width pixels across or access.FullSize.
@@ -43,4 +48,20 @@ func (e *Engine) MovePointer(ctx context.Context, name string, to image.Point) e
 // Click clicks, drags, scrolls, or presses or releases a button, at a pixel of the screenshot or where the pointer is.
 func (e *Engine) Click(ctx context.Context, name string, click guest.Click) error {
 	return access.Click(ctx, e.store, name, click)
+}
+
+// ReadScreen returns the text on a running VM's screen, with its boxes.
+func (e *Engine) ReadScreen(ctx context.Context, name string) (ocr.Screen, error) {
+	return access.ReadScreen(ctx, e.store, name)
+}
+
+// WaitForText returns the places that show a phrase, once there is one. The phrase may be part of a longer text.
+func (e *Engine) WaitForText(ctx context.Context, name, phrase string, timeout time.Duration) ([]ocr.Match, error) {
+	return access.WaitForText(ctx, e.store, name, phrase, timeout)
+}
+
+// ClickText makes a click at the one place that a query names, and returns that place. The click's At is ignored.
+// With no match (fault.NotFound) or several (fault.Conflict) it clicks nothing, and the error says what was seen.
+func (e *Engine) ClickText(ctx context.Context, name string, query ocr.Query, click guest.Click) (ocr.Match, error) {
+	return access.ClickText(ctx, e.store, name, query, click)
 }

@@ -13,7 +13,7 @@ import (
 const maxScreenSide = 16384
 
 // Screenshot returns what the guest's display shows.
-func (m *Monitor) Screenshot(ctx context.Context) (image.Image, error) {
+func (m *Monitor) Screenshot(ctx context.Context) (*image.RGBA, error) {
 	file, err := MemoryFile("screen")
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (m *Monitor) Screenshot(ctx context.Context) (image.Image, error) {
 	return decodePPM(bufio.NewReader(file))
 }
 
-func decodePPM(r *bufio.Reader) (image.Image, error) {
+func decodePPM(r *bufio.Reader) (*image.RGBA, error) {
 	var width, height int
 	_, err := fmt.Fscanf(r, "P6\n%d %d\n255\n", &width, &height)
 	if err != nil || min(width, height) < 1 || max(width, height) > maxScreenSide {

@@ -22,7 +22,7 @@ import (
 const FullSize = 0
 
 // Capture returns what a running VM's screen shows, at its true size.
-func Capture(ctx context.Context, s *store.Store, name string) (image.Image, error) {
+func Capture(ctx context.Context, s *store.Store, name string) (*image.RGBA, error) {
 	monitor, err := dialMonitor(ctx, s, name)
 	if err != nil {
 		return nil, err
