@@ -19,18 +19,19 @@ import (
 
 type commandFields struct {
 	Command     []string          `json:"command" jsonschema:"the program and its arguments, which no shell reads"`
-	Env         map[string]string `json:"env,omitempty"`
-	Workdir     string            `json:"workdir,omitempty"`
-	Sudo        bool              `json:"sudo,omitempty"`
+	Env         map[string]string `json:"env,omitempty" jsonschema:"variables to set, on top of a login shell's"`
+	Workdir     string            `json:"workdir,omitempty" jsonschema:"the folder to run in: absolute, or relative to the home folder"`
+	Sudo        bool              `json:"sudo,omitempty" jsonschema:"run as root"`
+	Desktop     bool              `json:"desktop,omitempty" jsonschema:"run in the logged-in desktop, as its user; untested on macOS"`
 	TTY         bool              `json:"tty,omitempty" jsonschema:"run on a terminal of 80 by 24, which sends all output to stdout"`
-	Stdin       string            `json:"stdin,omitempty"`
+	Stdin       string            `json:"stdin,omitempty" jsonschema:"the command's input; empty if left out"`
 	StdinBase64 []byte            `json:"stdin_base64,omitempty" jsonschema:"input that is not UTF-8"`
 	Timeout     durationText      `json:"timeout,omitempty" jsonschema:"ends the command; none if left out"`
 	Grace       durationText      `json:"grace,omitempty" jsonschema:"between SIGTERM and SIGKILL when the command is ended; 2s if left out"`
 }
 
 type exit struct {
-	ExitCode int `json:"exit_code"`
+	ExitCode int `json:"exit_code" jsonschema:"the command's exit code; 128+N after signal N"`
 }
 
 // stream passes the command to run, and sends its output as lines while it runs.
@@ -52,7 +53,7 @@ func (f commandFields) stream(c *call, run func(access.ExecOptions) (int, error)
 	stdout := &output{send: send}
 	stderr := &output{send: send, stderr: true}
 	command := guest.Command{
-		Args: f.Command, Dir: f.Workdir, Sudo: f.Sudo, Grace: grace,
+		Args: f.Command, Dir: f.Workdir, Sudo: f.Sudo, Desktop: f.Desktop, Grace: grace,
 		Stdin: bytes.NewReader(append(f.StdinBase64, f.Stdin...)), Stdout: stdout, Stderr: stderr,
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Env)) {

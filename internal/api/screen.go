@@ -5,6 +5,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/ocr"
 	"cocoon-macos/internal/vocab"
 )
 
@@ -12,9 +13,10 @@ func (s *Server) screenRoutes() []route {
 	return []route{
 		{"GET /v1/vms/{name}/screen", "vmScreen", "Open a WebSocket that speaks VNC", socketOp(s.engine.DialScreen)},
 		{"GET /v1/vms/{name}/screenshot", "vmScreenshot", "Get a picture of the screen", rawOp(pngType, s.screenshot)},
+		{"GET /v1/vms/{name}/text", "vmText", "Read the text on the screen, with its boxes", jsonOp(s.readScreen)},
 		{"POST /v1/vms/{name}/type", "vmType", "Type text on a US keyboard", jsonOp(s.typeText)},
 		{"POST /v1/vms/{name}/key", "vmKey", "Press keys and chords", jsonOp(s.pressKeys)},
-		{"POST /v1/vms/{name}/click", "vmClick", "Click, drag or scroll", jsonOp(s.click)},
+		{"POST /v1/vms/{name}/click", "vmClick", "Click, drag or scroll at a pixel or on a label", jsonOp(s.click)},
 		{"POST /v1/vms/{name}/move", "vmMove", "Move the pointer", jsonOp(s.move)},
 	}
 }
@@ -29,6 +31,10 @@ func (s *Server) screenshot(c *call, in screenshotQuery) error {
 		return err
 	}
 	return c.writeBody(picture)
+}
+
+func (s *Server) readScreen(c *call, _ none) (ocr.Screen, error) {
+	return s.engine.ReadScreen(c.ctx, c.vmName)
 }
 
 type typeRequest struct {
@@ -80,8 +86,11 @@ func (s *Server) move(c *call, in pixel) (none, error) {
 }
 
 type clickRequest struct {
-	X         *int     `json:"x,omitempty" jsonschema:"pixels from the left edge of the screenshot; x and y may be left out with down or up"`
+	X         *int     `json:"x,omitempty" jsonschema:"pixels from the left edge of the screenshot; x and y may be left out with text, down or up"`
 	Y         *int     `json:"y,omitempty" jsonschema:"pixels from the top edge of the screenshot"`
+	Text      *string  `json:"text,omitempty" jsonschema:"a whole label on the screen, in place of x and y; nothing is clicked unless it is there once"`
+	Partial   bool     `json:"partial,omitempty" jsonschema:"the text may be some words of a longer label"`
+	Index     *int     `json:"index,omitempty" jsonschema:"which of several matches of the text, from 1 in reading order"`
 	Button    string   `json:"button,omitempty" jsonschema:"left, which is the default, right or middle"`
 	Modifiers []string `json:"modifiers,omitempty" jsonschema:"keys to hold meanwhile: cmd, ctrl, alt or shift"`
 	Double    bool     `json:"double,omitempty" jsonschema:"click twice"`
@@ -123,7 +132,15 @@ func (s *Server) click(c *call, in clickRequest) (none, error) {
 		return none{}, err
 	}
 	hasPixel := in.X != nil || in.Y != nil
-	if !hasPixel && (in.Down || in.Up) {
+	switch {
+	case in.Text != nil && hasPixel:
+		return none{}, vocab.About("text", fault.Invalid.Errorf("give text, or x and y, not both"))
+	case in.Text != nil:
+		_, err := s.engine.ClickText(c.ctx, c.vmName, ocr.Query{Phrase: *in.Text, Partial: in.Partial, Index: in.Index}, click)
+		return none{}, err
+	case in.Partial || in.Index != nil:
+		return none{}, vocab.About("text", fault.Invalid.Errorf("partial and index go with text"))
+	case !hasPixel && (in.Down || in.Up):
 		return none{}, s.engine.Click(c.ctx, c.vmName, click)
 	}
 	at, err := pixel{in.X, in.Y}.point()

@@ -6,8 +6,8 @@ import (
 )
 
 type waitRequest struct {
-	For     access.Condition `json:"for,omitempty" jsonschema:"ssh, which is the default, ip or stopped"`
-	Timeout durationText     `json:"timeout,omitempty" jsonschema:"30m if left out"`
+	For     access.Condition `json:"for,omitempty" jsonschema:"ssh, which is the default; ip; stopped; desktop, for a login at the screen (untested on macOS); or text=PHRASE, for words on the screen"`
+	Timeout durationText     `json:"timeout,omitempty" jsonschema:"how long to wait; 30m if left out"`
 	loginFields
 }
 

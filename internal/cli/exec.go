@@ -30,6 +30,7 @@ func (f *execFlags) add(flags *pflag.FlagSet) {
 		flags.StringArrayVar(&f.envFiles, "env-file", nil, "read variables from `FILE`, one a line; repeatable")
 		flags.StringVarP(&f.Dir, "workdir", "w", "", "run in the guest's `DIR` (default the home folder)")
 		flags.BoolVar(&f.Sudo, "sudo", false, "run the command as root")
+		flags.BoolVar(&f.Desktop, "desktop", false, "run the command in the logged-in desktop, as its user (untested on macOS)")
 		timeoutFlag(flags, &f.Timeout, "timeout", 0, "end the command after this long, and exit with 124")
 		timeoutFlag(flags, &f.Grace, "grace", guest.DefaultGrace, "when the command is ended, wait this long between SIGTERM and SIGKILL")
 	})

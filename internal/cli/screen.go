@@ -13,6 +13,7 @@ import (
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
+	"cocoon-macos/internal/ocr"
 	"cocoon-macos/internal/userfile"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/wait"
@@ -23,23 +24,66 @@ func (a *app) screenCommands() []*cobra.Command {
 }
 
 func (a *app) screenshotCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "screenshot VM FILE", Short: "Save a VM's screen as a PNG; - is standard output", Args: takes(2, 2), ValidArgsFunction: a.completeVMs(1),
-		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			picture, err := e.Screenshot(ctx, args[0], access.FullSize)
-			if err != nil {
-				return err
-			}
-			if args[1] != standardStream {
-				return userfile.Write(ctx, args[1], picture)
-			}
-			if err := refuseTerminal("a PNG"); err != nil {
-				return err
-			}
-			_, err = a.stdout.Write(picture)
-			return err
-		}),
+	cmd := &cobra.Command{
+		Use: "screenshot VM [FILE]", Short: "Save a VM's screen as a PNG, or list its text", Args: takes(1, 2), ValidArgsFunction: a.completeVMs(1),
+		Long: "Save a VM's screen as a PNG. A FILE of - is standard output.\n" +
+			"With --text, list the lines of text on the screen, each with its box. That needs Tesseract, and no FILE.",
 	}
+	text := cmd.Flags().Bool("text", false, "list the text on the screen; as JSON, each word too")
+	format := addFormatFlag(cmd)
+	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
+		hasFile := len(args) == 2
+		switch {
+		case !*text && !hasFile:
+			return fault.Invalid.Errorf("an argument is missing: give a FILE for the picture, or --text")
+		case !*text && cmd.Flags().Changed("format"):
+			return fault.Invalid.Errorf("--format goes with --text; the picture is always a PNG")
+		case *text && hasFile && args[1] == standardStream:
+			return fault.Invalid.Errorf("--text takes standard output; give the picture a file, or leave out the -")
+		}
+		if hasFile {
+			if err := a.saveScreenshot(ctx, e, args[0], args[1]); err != nil {
+				return err
+			}
+		}
+		if !*text {
+			return nil
+		}
+		screen, err := e.ReadScreen(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.printScreenText(*format, screen)
+	})
+	return cmd
+}
+
+func (a *app) saveScreenshot(ctx context.Context, e *engine.Engine, name, file string) error {
+	picture, err := e.Screenshot(ctx, name, access.FullSize)
+	if err != nil {
+		return err
+	}
+	if file != standardStream {
+		return userfile.Write(ctx, file, picture)
+	}
+	if err := refuseTerminal("a PNG"); err != nil {
+		return err
+	}
+	_, err = a.stdout.Write(picture)
+	return err
+}
+
+func (a *app) printScreenText(f format, screen ocr.Screen) error {
+	if f == formatJSON {
+		return printJSON(a, screen)
+	}
+	return printList(a, f, screen.Lines, "X Y WIDTH HEIGHT LABEL TEXT", func(line ocr.Line) []string {
+		var cells []string
+		for _, number := range []int{line.Box.X, line.Box.Y, line.Box.Width, line.Box.Height, line.Label} {
+			cells = append(cells, strconv.Itoa(number))
+		}
+		return append(cells, line.Text)
+	})
 }
 
 func (a *app) typeCommand() *cobra.Command {
@@ -113,43 +157,58 @@ func parsePair(pair string) (image.Point, error) {
 // clickFlags are the options of `click`.
 type clickFlags struct {
 	guest.Click
-	via []string
+	via   []string
+	text  *string
+	query ocr.Query
 }
 
-// click returns the click at the pixel that args name, if they name one.
-func (f clickFlags) click(args []string) (guest.Click, error) {
+// run makes the click in a VM, at the pixel that the arguments name or on the text.
+func (f clickFlags) run(ctx context.Context, e *engine.Engine, name string, pixel []string) error {
 	click := f.Click
 	for _, pair := range f.via {
-		pixel, err := parsePair(pair)
+		point, err := parsePair(pair)
 		if err != nil {
-			return click, err
+			return err
 		}
-		click.Via = append(click.Via, pixel)
+		click.Via = append(click.Via, point)
 	}
-	if len(args) == 0 && (click.Down || click.Up) {
-		return click, nil
+	switch {
+	case f.text != nil && len(pixel) > 0:
+		return fault.Invalid.Errorf("give --text, or X and Y, not both; put quotes around a phrase of several words")
+	case f.text != nil:
+		f.query.Phrase = *f.text
+		_, err := e.ClickText(ctx, name, f.query, click)
+		return err
+	case f.query != ocr.Query{}:
+		return fault.Invalid.Errorf("--partial and --index go with --text")
+	case len(pixel) == 0 && (click.Down || click.Up):
+		return e.Click(ctx, name, click)
+	case len(pixel) != 2:
+		return fault.Invalid.Errorf("an argument is missing: give X and Y, or --text")
 	}
-	if len(args) != 2 {
-		return click, fault.Invalid.Errorf("say where to click: give X and Y")
+	at, err := parsePixel(pixel[0], pixel[1])
+	if err != nil {
+		return err
 	}
-	at, err := parsePixel(args[0], args[1])
 	click.At = &at
-	return click, err
+	return e.Click(ctx, name, click)
 }
 
 func (a *app) clickCommand() *cobra.Command {
 	var f clickFlags
 	cmd := &cobra.Command{
-		Use: "click VM [X Y]", Short: "Click, drag or scroll at a pixel of a VM's screenshot", Args: takes(1, 3), ValidArgsFunction: a.completeVMs(1),
+		Use: "click VM [X Y]", Short: "Click, drag or scroll at a pixel or on a label", Args: takes(1, 3), ValidArgsFunction: a.completeVMs(1),
+		Long: "Click, drag or scroll at a pixel of a VM's screenshot, or on the label that --text names.\n" +
+			"--text needs Tesseract. If the label is not there exactly once, nothing is clicked, and the error says what was seen.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
-			click, err := f.click(args[1:])
-			if err != nil {
-				return err
-			}
-			return e.Click(ctx, args[0], click)
+			return f.run(ctx, e, args[0], args[1:])
 		}),
 	}
+	asIs := func(text string) (string, error) { return text, nil }
 	flags := cmd.Flags()
+	flags.Var(optional[string]{&f.text, asIs, "PHRASE"}, "text", "click the label that reads PHRASE, in place of X and Y")
+	flags.BoolVar(&f.query.Partial, "partial", false, "let the phrase be some words of a longer label")
+	flags.Var(optional[int]{&f.query.Index, strconv.Atoi, "N"}, "index", "of several matches, click the Nth in reading order")
 	flags.StringVar(&f.Button, "button", "left", "the `BUTTON`: left, right or middle")
 	flags.StringSliceVar(&f.Modifiers, "modifiers", nil, "hold these `KEYS` meanwhile, such as cmd or cmd-shift")
 	flags.BoolVar(&f.Double, "double", false, "click twice")

@@ -22,6 +22,9 @@ type Command struct {
 	Sudo bool     // run as root
 	TTY  *TTY     // run on a terminal, which sends all output to Stdout
 
+	// Desktop runs the command in the session of the user who is logged in at the screen, and as that user unless Sudo is set.
+	Desktop bool
+
 	// Grace is the time between SIGTERM and SIGKILL when the command is ended. It is DefaultGrace if 0.
 	Grace time.Duration
 
@@ -30,7 +33,8 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
-	inline bool // Args are a script and its arguments, run by the shell of the startup protocol
+	inline  bool    // Args are a script and its arguments, run by the shell of the startup protocol
+	console console // whose desktop it is, if Desktop is set
 }
 
 // TTY describes a terminal.

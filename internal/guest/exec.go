@@ -14,12 +14,25 @@ func (c *Client) Exec(ctx context.Context, cmd Command) (int, error) {
 	if err := cmd.Check(); err != nil {
 		return 0, err
 	}
+	shell := cmd.loginShell()
+	if cmd.Desktop {
+		var err error
+		if cmd.console, err = c.console(ctx); err != nil {
+			return 0, err
+		}
+		if !cmd.console.hasLogin() {
+			return 0, cmd.console.errNoDesktop()
+		}
+	}
+	if cmd.Desktop && !cmd.Sudo {
+		shell = plainShell() // the profile to read is that of the desktop's user
+	}
 	return c.execute(ctx, cmd, func(s *session) error {
 		// Until the script turns them back on, the terminal would echo the script and limit its length.
 		if err := s.requestPTY(cmd.TTY, ssh.ECHO, ssh.ICANON); err != nil {
 			return err
 		}
-		return s.startCommand(cmd.loginShell(), cmd, c.login)
+		return s.startCommand(shell, cmd, c.login)
 	})
 }
 
@@ -69,7 +82,7 @@ func (c *Client) execute(ctx context.Context, cmd Command, start func(*session) 
 	case <-s.ctx.Done():
 		cause := s.whyGivenUp()
 		// A sudo that hangs has started nothing as root, and a second one would hang too.
-		asRoot := cmd.Sudo && s.step.Load() == nil
+		asRoot := (cmd.Sudo || cmd.Desktop) && s.step.Load() == nil
 		c.terminate(context.WithoutCancel(ctx), s.processGroups(), asRoot, cmp.Or(cmd.Grace, DefaultGrace))
 		close(released)
 		select {

@@ -19,6 +19,7 @@ import (
 //
 // For sudo, the first script starts a second /bin/sh as root. The password is sent
 // only in answer to sudo's prompt, so the command can never read it from its input.
+// For the desktop, root's script starts a third shell in the desktop's session.
 
 // The markers, written <cocoon:KIND:NUMBER>.
 const (
@@ -63,6 +64,18 @@ func (c Command) loginShell() string {
 // With -k, sudo caches no credentials.
 func sudoScript() string {
 	return `cd; exec sudo -k -S -p "<cocoon:` + markerPassword + `:0>" /bin/sh -c ` + Quote(`PATH=$1; `+readScript) + ` sh "$PATH"`
+}
+
+// scripts returns the script for each shell of the protocol in turn.
+func (c Command) scripts(sudo bool) []string {
+	var scripts []string
+	if sudo {
+		scripts = append(scripts, sudoScript())
+	}
+	if c.Desktop {
+		scripts = append(scripts, c.desktopScript())
+	}
+	return append(scripts, c.script(sudo && c.Sudo))
 }
 
 // script returns the shell script that execs the command.

@@ -44,11 +44,9 @@ func (s *session) startCommand(shell string, cmd Command, login Login) error {
 	if err := s.requestExec(shell); err != nil {
 		return err
 	}
-	sudo := login.needsSudo(cmd.Sudo)
-	scripts := []string{cmd.script(sudo)}
-	if sudo {
-		scripts = []string{sudoScript(), scripts[0]}
-	}
+	sudo := login.needsSudo(cmd.Sudo || cmd.Desktop)
+	scripts := cmd.scripts(sudo)
+	sent := 0
 	markers := s.stderr
 	if cmd.TTY != nil {
 		markers = s.stdout
@@ -68,23 +66,31 @@ func (s *session) startCommand(shell string, cmd Command, login Login) error {
 			return fmt.Errorf("the guest could not start %.60q: %s", cmd.Args[0], output.lineOr("its shell ended"))
 		case next.kind == markerReady:
 			return nil
-		case next.kind == markerHello && len(scripts) > 0:
+		case next.kind == markerHello && sent < len(scripts):
 			if err := s.addProcessGroup(next.number); err != nil {
 				return err
 			}
-			_, _ = io.WriteString(s.channel, oneLine(scripts[0])) // the next read reports a failure, with its reason
-			scripts = scripts[1:]
-			if len(scripts) > 0 {
+			_, _ = io.WriteString(s.channel, oneLine(scripts[sent])) // the next read reports a failure, with its reason
+			sent++
+			if sent < len(scripts) {
 				endStep()
-				endStep = s.beginStep(&sudoStep)
+				endStep = s.beginStep(stepAfter(sent, sudo))
 			}
-		case next.kind == markerPassword && sudo && len(scripts) == 1 && len(passwords) > 0:
+		case next.kind == markerPassword && sudo && sent == 1 && len(passwords) > 0:
 			_, _ = io.WriteString(s.channel, passwords[0]+"\n")
 			passwords = passwords[1:]
 		case next.kind == markerPassword:
 			return vocab.Errorf("sudo in the guest refused the password of %q; give the right one with %s", login.User, passwordField)
 		}
 	}
+}
+
+// stepAfter returns what the protocol waits for once some of its scripts, but not all, have been sent.
+func stepAfter(sent int, sudo bool) *startupStep {
+	if sudo && sent == 1 {
+		return &sudoStep
+	}
+	return &shellStep
 }
 
 // dropped reports whether a session whose output has ended was cut off, rather than left by its shell.

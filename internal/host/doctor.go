@@ -57,6 +57,7 @@ func Doctor(ctx context.Context, dir state.Dir) []Check {
 		checkPrograms("qemu-img", Fail, process.QEMUImg),
 		checkPrograms("mtools", Fail, process.MFormat, process.MCopy),
 		checkPrograms("bsdtar", Warn, process.BSDTar), // only for a loader that is an ISO
+		checkTesseract(),
 		f.checkFirmware(ctx),
 		f.checkMemory(ctx),
 		checkDisk(ctx, dir.Root()),
@@ -91,6 +92,15 @@ func checkPrograms(name string, ifMissing Status, programs ...process.Program) C
 		paths = append(paths, path)
 	}
 	return Check{Name: name, Status: OK, Detail: strings.Join(paths, ", ")}
+}
+
+// checkTesseract only warns, since a host that reads no screen's text needs none.
+func checkTesseract() Check {
+	check := checkPrograms("ocr", Warn, process.Tesseract)
+	if check.Status != OK {
+		check.Detail += "; it is optional, and only reads the text on a screen"
+	}
+	return check
 }
 
 func (f facts) checkFirmware(ctx context.Context) Check {

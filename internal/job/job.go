@@ -48,6 +48,9 @@ func Run(ctx context.Context, s *store.Store, job Job) (code int, err error) {
 	if err := job.Files.copyIn(ctx, vm.Client); err != nil {
 		return 0, err
 	}
+	if err := job.awaitDesktop(ctx, vm.Client); err != nil {
+		return 0, err
+	}
 	bounded, cancel := job.Command.WithTimeout(ctx)
 	defer cancel()
 	code, err = vm.Client.Exec(bounded, spec.WithCommandDefaults(job.Command.Command, vm.Started.DefaultEnv, vm.Started.DefaultWorkdir))

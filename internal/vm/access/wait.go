@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"cocoon-macos/internal/bootwatch"
@@ -27,6 +28,8 @@ const (
 	ForSSH     Condition = "ssh"
 	ForIP      Condition = "ip"
 	ForStopped Condition = "stopped"
+	ForDesktop Condition = "desktop"
+	ForText    Condition = "text=" // followed by a phrase
 )
 
 // DefaultIPTimeout is how long a guest gets to take an address, unless the caller says.
@@ -44,7 +47,13 @@ type WaitOptions struct {
 // Wait returns once the condition holds.
 func Wait(ctx context.Context, s *store.Store, name string, o WaitOptions) error {
 	timeout := cmp.Or(o.Timeout, spec.DefaultWaitTimeout)
+	if phrase, ok := strings.CutPrefix(string(o.For), string(ForText)); ok {
+		_, err := WaitForText(ctx, s, name, phrase, timeout)
+		return err
+	}
 	switch cmp.Or(o.For, ForSSH) {
+	case ForDesktop:
+		return waitForDesktop(ctx, s, name, o.Login, timeout)
 	case ForSSH:
 		return waitForLogin(ctx, s, name, o.Login, timeout)
 	case ForIP:
@@ -53,7 +62,7 @@ func Wait(ctx context.Context, s *store.Store, name string, o WaitOptions) error
 	case ForStopped:
 		return waitForExit(ctx, s, name, timeout)
 	}
-	return fault.Invalid.Errorf("cannot wait for %q; the conditions are ssh, ip and stopped", o.For)
+	return fault.Invalid.Errorf("cannot wait for %q; the conditions are ssh, ip, stopped, desktop and text=PHRASE", o.For)
 }
 
 func waitForLogin(ctx context.Context, s *store.Store, name string, login guest.Login, timeout time.Duration) error {
@@ -67,6 +76,24 @@ func waitForLogin(ctx context.Context, s *store.Store, name string, login guest.
 	}
 	defer client.Close()
 	return MountFolders(ctx, s, name, client)
+}
+
+func waitForDesktop(ctx context.Context, s *store.Store, name string, login guest.Login, timeout time.Duration) error {
+	return wait.Within(ctx, timeout, fmt.Sprintf("vm %q showed no desktop", name), func(ctx context.Context) error {
+		target, err := SSHTarget(ctx, s, name, login)
+		if err != nil {
+			return err
+		}
+		client, err := AwaitSSH(ctx, s, name, target, timeout, guest.Wait)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		if err := MountFolders(ctx, s, name, client); err != nil {
+			return err
+		}
+		return client.AwaitDesktop(ctx)
+	})
 }
 
 func waitForExit(ctx context.Context, s *store.Store, name string, timeout time.Duration) error {
