@@ -9,6 +9,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/job/joblist"
+	"cocoon-macos/internal/ocr"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/size"
@@ -129,6 +130,11 @@ func limitedHost() capacity.Occupancy {
 
 func runningTask() taskStatus {
 	return taskStatus{ID: exampleTaskID, Operation: "imagePull", Subject: exampleImageName, State: taskRunning, Progress: transferLine("pulling").Progress}
+}
+
+func screenWithButton() ocr.Screen {
+	word := ocr.Word{Text: "Continue", Box: ocr.Box{X: 612, Y: 394, Width: 56, Height: 12}, Confidence: 96}
+	return ocr.Screen{Width: 1280, Height: 800, Lines: []ocr.Line{{Text: word.Text, Box: word.Box, Label: 1, Words: []ocr.Word{word}}}}
 }
 
 func missingVM() errorBody {

@@ -88,6 +88,7 @@ func guestExamples() routeExamples {
 func screenExamples() routeExamples {
 	return routeExamples{
 		"vmScreenshot": {request: `{"width": 1024}`},
+		"vmText":       {result: screenWithButton()},
 		"vmType":       {request: `{"text": "Terminal\n"}`},
 		"vmKey":        {request: `{"keys": ["cmd-space"]}`},
 		"vmClick":      {request: `{"x": 640, "y": 400, "double": true}`},
