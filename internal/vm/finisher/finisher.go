@@ -57,7 +57,11 @@ func Start(ctx context.Context, s *store.Store, r store.Record, task *Restore) (
 }
 
 // TryStart is Start for a verb that must work on a host with no process to spare. It may return nil.
+// A temporary VM gets none: its owner's finisher holds the lock, and removes the VM in whatever state it is.
 func TryStart(ctx context.Context, vm *store.Locked, task *Restore) *Finisher {
+	if vm.Temporary() {
+		return nil
+	}
 	f, err := Start(ctx, vm.Store, vm.Record, task)
 	if err != nil {
 		slog.Debug(err.Error())

@@ -28,11 +28,26 @@ func Run(ctx context.Context, s *store.Store, request Request, start spec.Start)
 // RunTemporary is Run for a VM that ends with this process at the latest. It waits for a login.
 // The caller must End or Discard the VM.
 func RunTemporary(ctx context.Context, s *store.Store, request Request, start spec.Start) (*Instance, error) {
+	start.Wait = true
+	return runOwned(ctx, s, request, start)
+}
+
+// StartTemporary is RunTemporary for a caller that logs in by itself. It waits for a login only if start says so.
+func StartTemporary(ctx context.Context, s *store.Store, request Request, start spec.Start) (*Instance, error) {
+	vm, err := runOwned(ctx, s, request, start)
+	if err != nil {
+		return nil, err
+	}
+	vm.logOut()
+	vm.Client = nil
+	return vm, nil
+}
+
+func runOwned(ctx context.Context, s *store.Store, request Request, start spec.Start) (*Instance, error) {
 	self, err := process.Identify(os.Getpid())
 	if err != nil {
 		return nil, err
 	}
-	start.Wait = true
 	return run(ctx, s, request, start, self)
 }
 
