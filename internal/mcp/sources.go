@@ -47,6 +47,12 @@ func findSources(ctx context.Context, e *engine.Engine, config Config) (sources,
 		}
 		found = append(found, source{Source: provision.Source{Warm: vm.Name}, vmid: vm.VMID})
 	}
+	// A warm source has settings of its own, so whether the operator's fit them shows only when a VM is made.
+	if len(config.Images) > 0 {
+		if _, err := config.Template.Request(provision.Source{}, "").Settings.Apply(spec.Default()); err != nil {
+			return nil, err
+		}
+	}
 	return found.distinct()
 }
 
