@@ -15,6 +15,7 @@ require (
 )
 
 require (
+	github.com/DataDog/datadog-agent/pkg/template v0.87.0
 	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0

@@ -11,8 +11,8 @@ import (
 func (s *Server) showLimits(*call, none) (capacity.Occupancy, error) { return s.engine.Capacity() }
 
 type limitsRequest struct {
-	VMs    *int     `json:"vms,omitempty" jsonschema:"how many may run at once; 0 lifts the limit"`
-	Memory sizeText `json:"memory,omitempty" jsonschema:"for all running VMs together, such as 48G; a bare number is MiB; 0 lifts the limit"`
+	VMs    *int     `json:"vms,omitempty" jsonschema:"how many VMs may run at once; 0 lifts the limit"`
+	Memory sizeText `json:"memory,omitempty" jsonschema:"the memory of all running VMs together, such as 48G; a bare number is MiB; 0 lifts the limit"`
 }
 
 func (s *Server) setLimits(c *call, in limitsRequest) (capacity.Occupancy, error) {

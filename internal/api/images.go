@@ -48,10 +48,10 @@ func (s *Server) removeImage(c *call, _ none) (none, error) {
 
 // remoteFields say how to speak to a registry.
 type remoteFields struct {
-	PlainHTTP   bool   `json:"plain_http,omitempty"`
-	Connections int    `json:"connections,omitempty"`
+	PlainHTTP   bool   `json:"plain_http,omitempty" jsonschema:"speak to the registry without TLS"`
+	Connections int    `json:"connections,omitempty" jsonschema:"how many connections to use at once"`
 	Username    string `json:"username,omitempty" jsonschema:"with password, a login for this request alone; else the server's own is used"`
-	Password    string `json:"password,omitempty"`
+	Password    string `json:"password,omitempty" jsonschema:"the password or token that goes with username"`
 }
 
 func (s *Server) imageHistory(_ *call, in imageRef) ([]image.Step, error) {
@@ -60,9 +60,9 @@ func (s *Server) imageHistory(_ *call, in imageRef) ([]image.Step, error) {
 
 type registryRequest struct {
 	Ref       string `json:"ref" jsonschema:"a reference with a registry host"`
-	PlainHTTP bool   `json:"plain_http,omitempty"`
+	PlainHTTP bool   `json:"plain_http,omitempty" jsonschema:"speak to the registry without TLS"`
 	Username  string `json:"username,omitempty" jsonschema:"with password, a login for this request alone; else the server's own is used"`
-	Password  string `json:"password,omitempty"`
+	Password  string `json:"password,omitempty" jsonschema:"the password or token that goes with username"`
 }
 
 func (in registryRequest) options() image.RemoteOptions {
@@ -74,7 +74,7 @@ func (s *Server) inspectRemoteImage(c *call, in registryRequest) (image.View, er
 }
 
 type tagList struct {
-	Tags []string `json:"tags"`
+	Tags []string `json:"tags" jsonschema:"the repository's tags"`
 }
 
 func (s *Server) listTags(c *call, in registryRequest) (tagList, error) {
@@ -85,7 +85,7 @@ func (s *Server) listTags(c *call, in registryRequest) (tagList, error) {
 type pullRequest struct {
 	Ref    string `json:"ref" jsonschema:"a reference with a registry host, or a URL"`
 	Force  bool   `json:"force,omitempty" jsonschema:"ask again for a stored name, and replace damaged layers"`
-	SHA256 string `json:"sha256,omitempty"`
+	SHA256 string `json:"sha256,omitempty" jsonschema:"the digest, in hex, that the URL's file, or the image or its manifest, must have"`
 	NoRAM  bool   `json:"no_ram,omitempty" jsonschema:"leave a warm image's RAM in the registry"`
 	remoteFields
 }
@@ -117,7 +117,7 @@ func (in pushRequest) options() image.PushOptions {
 }
 
 type pushed struct {
-	Digest      digest.Digest `json:"digest" jsonschema:"of the manifest"`
+	Digest      digest.Digest `json:"digest" jsonschema:"the digest of the manifest in the registry"`
 	Transferred bool          `json:"transferred" jsonschema:"false if the registry had every layer already"`
 }
 
@@ -125,13 +125,18 @@ func pushedView(result image.Pushed, err error) (pushed, error) {
 	return pushed{Digest: result.Manifest, Transferred: result.Transferred}, err
 }
 
-func (s *Server) pushImage(c *call, in pushRequest) (pushed, error) {
-	return pushedView(s.engine.PushImage(c.ctx, in.Ref, in.options()))
+type pushImageRequest struct {
+	pushRequest
+	Source string `json:"source,omitempty" jsonschema:"the stored image to send, which gets no further name; the one stored as ref if left out"`
+}
+
+func (s *Server) pushImage(c *call, in pushImageRequest) (pushed, error) {
+	return pushedView(s.engine.PushImage(c.ctx, in.Source, in.Ref, in.options()))
 }
 
 type tagRequest struct {
-	Source string `json:"source"`
-	Target string `json:"target"`
+	Source string `json:"source" jsonschema:"a stored image's name or digest"`
+	Target string `json:"target" jsonschema:"the further name"`
 }
 
 func (s *Server) tagImage(c *call, in tagRequest) (image.View, error) {

@@ -88,6 +88,7 @@ func (s *Server) scrape(c *call, _ none) error {
 	var p exposition
 	p.gauge("build_info", "The server's version.", 1, label("version", s.config.Version))
 	p.vms(vms)
+	p.stats(s.engine.Counters(c.ctx, vms))
 	p.jobs(jobs)
 	if occupancy, err := s.engine.Capacity(); err == nil { // damaged limits must not hide the other metrics
 		p.capacity(occupancy)

@@ -1,8 +1,9 @@
 package api
 
 import (
-	"reflect"
 	"slices"
+
+	"cocoon-macos/internal/engine/filter"
 )
 
 // route is an operation with its method and path. The id names it in the OpenAPI document and the metrics.
@@ -26,24 +27,28 @@ func (s *Server) routeTable() []route {
 
 func (s *Server) vmRoutes() []route {
 	return []route{
-		{"GET /v1/vms", "vmList", "List VMs", jsonOp(s.listVMs)},
+		{"GET /v1/vms", "vmList", "List VMs", listOp(filter.VMs(), s.listVMs)},
 		{"POST /v1/vms", "vmCreate", "Make a VM, and with start boot it, all or nothing", jsonOp(s.createVM).creating().responding(jsonType, linesType).orTask()},
 		{"GET /v1/vms/{name}", "vmInspect", "Describe a VM", jsonOp(s.inspectVM).withETag()},
 		{"PATCH /v1/vms/{name}", "vmSet", "Change a VM's settings", jsonOp(s.setVM).orTask()},
 		{"DELETE /v1/vms/{name}", "vmRemove", "End a VM at once and remove it; a missing one is no error", jsonOp(s.removeVM).orTask()},
+		{"POST /v1/vms/prune", "vmPrune", "Remove the stopped VMs", jsonOp(s.pruneVMs).orTask()},
 		{"POST /v1/vms/{name}/clone", "vmClone", "Make a VM with this one's disks and settings", jsonOp(s.cloneVM).creating().orTask()},
 		{"POST /v1/vms/{name}/grow", "vmGrow", "Grow a running guest's system volume to fill its disk", jsonOp(s.growVM).orTask()},
 		{"POST /v1/vms/{name}/mount", "vmMount", "Share with a guest a folder that the server offers", jsonOp(s.mountFolder).orTask()},
 		{"POST /v1/vms/{name}/unmount", "vmUnmount", "Take a shared folder from a guest", jsonOp(s.unmountFolder).orTask()},
 		{"POST /v1/vms/{name}/start", "vmStart", "Boot a VM, or resume it", jsonOp(s.startVM).orTask()},
 		{"POST /v1/vms/{name}/stop", "vmStop", "Shut a VM down", jsonOp(s.stopVM).orTask()},
+		{"POST /v1/vms/{name}/restart", "vmRestart", "Shut a VM down and boot it again", jsonOp(s.restartVM).orTask()},
 		{"POST /v1/vms/{name}/suspend", "vmSuspend", "Save a VM's RAM and end QEMU", jsonOp(s.suspendVM).orTask()},
 		{"POST /v1/vms/{name}/wait", "vmWait", "Wait until a VM answers SSH, has an address, or has stopped", jsonOp(s.waitVM)},
 		{"GET /v1/vms/{name}/ip", "vmIP", "Get the address that a guest uses", jsonOp(s.vmIP)},
 		{"GET /v1/vms/{name}/console", "vmConsole", "Say how to reach a VM by VNC and SSH", jsonOp(s.vmConsole)},
+		{"GET /v1/stats", "vmListStats", "Measure what each running VM uses of the host", jsonOp(s.listStats)},
+		{"GET /v1/vms/{name}/stats", "vmStats", "Measure what a VM uses of the CPUs, memory, disks and network", jsonOp(s.vmStats)},
 		{"GET /v1/vms/{name}/logs", "vmLogs", "Get QEMU's messages, the serial port and guest resets", rawOp(textType, s.vmLogs)},
 
-		{"GET /v1/vms/{name}/snapshots", "vmSnapshots", "List a VM's snapshots", jsonOp(s.listSnapshots)},
+		{"GET /v1/vms/{name}/snapshots", "vmSnapshots", "List a VM's snapshots", listOp(filter.Snapshots(), s.listSnapshots)},
 		{"POST /v1/vms/{name}/snapshots", "vmSnapshot", "Take a snapshot", jsonOp(s.takeSnapshot).creating().orTask()},
 		{"DELETE /v1/vms/{name}/snapshots/{tag}", "vmDeleteSnapshot", "Delete a snapshot", jsonOp(s.deleteSnapshot).orTask()},
 		{"POST /v1/vms/{name}/restore", "vmRestore", "Put a VM's disks back as a snapshot has them", jsonOp(s.restoreVM).orTask()},
@@ -52,7 +57,7 @@ func (s *Server) vmRoutes() []route {
 		{"POST /v1/vms/{name}/export", "vmExport", "Push a VM's system disk as one flat blob", jsonOp(s.exportVM).responding(linesType, jsonType).orTask()},
 
 		{"POST /v1/vms/{name}/exec", "vmExec", "Run a command in the guest", jsonOp(s.exec).responding(linesType)},
-		{"GET /v1/jobs", "jobList", "List waiting, running and recent jobs", jsonOp(s.listJobs)},
+		{"GET /v1/jobs", "jobList", "List waiting, running and recent jobs", listOp(filter.Jobs(), s.listJobs)},
 		{"POST /v1/jobs", "vmJob", "Run a command in a throw-away VM, with files in and out", s.jobOp()},
 		{"GET /v1/vms/{name}/file", "vmGetFile", "Download a file of the guest", rawOp(bytesType, s.getFile)},
 		{"PUT /v1/vms/{name}/file", "vmPutFile", "Write a file in the guest, all or nothing", jsonOp(s.putFile).uploading(bytesType)},
@@ -64,11 +69,11 @@ func (s *Server) vmRoutes() []route {
 
 func (s *Server) imageRoutes() []route {
 	return []route{
-		{"GET /v1/images", "imageList", "List images", jsonOp(s.listImages)},
+		{"GET /v1/images", "imageList", "List images", listOp(filter.Images(), s.listImages)},
 		{"GET /v1/images/{ref...}", "imageInspect", "Describe an image", jsonOp(s.inspectImage).withETag()},
 		{"DELETE /v1/images/{ref...}", "imageRemove", "Drop an image's name; a missing one is no error", jsonOp(s.removeImage).readingHeaders(ifMatchHeader).orTask()},
 		{"POST /v1/images/pull", "imagePull", "Store an image from a registry or a URL", jsonOp(s.pullImage).responding(linesType, jsonType).orTask()},
-		{"POST /v1/images/push", "imagePush", "Send an image to the registry that it names", jsonOp(s.pushImage).responding(linesType, jsonType).orTask()},
+		{"POST /v1/images/push", "imagePush", "Send an image to a registry", jsonOp(s.pushImage).responding(linesType, jsonType).orTask()},
 		{"POST /v1/images/history", "imageHistory", "List the steps that made an image", jsonOp(s.imageHistory)},
 		{"POST /v1/images/remote", "imageInspectRemote", "Describe an image in its registry, and download no layer", jsonOp(s.inspectRemoteImage)},
 		{"POST /v1/images/tags", "imageTags", "List the tags of a repository in a registry", jsonOp(s.listTags)},
@@ -85,7 +90,7 @@ func (s *Server) hostRoutes() []route {
 		{"GET /v1/tasks/{id}", "taskInspect", "Describe a task, with its outcome once it has ended", jsonOp(s.inspectTask)},
 		{"POST /v1/tasks/{id}/cancel", "taskCancel", "Ask a task to stop; its outcome says whether it did", jsonOp(s.cancelTask)},
 
-		{"GET /v1/events", "hostEvents", "Follow every change to VMs, images, jobs and limits", rawOp(eventsType, s.followEvents).sendingEvents(reflect.TypeFor[changeEvent]())},
+		{"GET /v1/events", "hostEvents", "Follow every change to VMs, images, jobs and limits", s.eventsOp()},
 		{"GET /v1/doctor", "hostDoctor", "Check that the host can run macOS", jsonOp(s.doctor)},
 		{"GET /v1/limits", "hostLimits", "Show the host's limits, their use and the queue", jsonOp(s.showLimits)},
 		{"PATCH /v1/limits", "hostSetLimits", "Set how many VMs may run at once, and their memory", jsonOp(s.setLimits)},

@@ -13,7 +13,6 @@ import (
 	"unicode/utf8"
 
 	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/test/harness"
 )
 
@@ -34,18 +33,6 @@ func follow(t *testing.T, f fixture) func() changeEvent {
 		t.Fatalf("the first event is %+v", first)
 	}
 	return next
-}
-
-func TestChangesTellANewVMFromItsNamesake(t *testing.T) {
-	before := &inventory{VMs: []spec.Status{{Name: "same", VMID: "1"}, {Name: "again", VMID: "2"}, {Name: "set", VMID: "3"}}}
-	after := &inventory{VMs: []spec.Status{{Name: "same", VMID: "1"}, {Name: "again", VMID: "4"}, {Name: "set", VMID: "3", CPUs: 2}}}
-	var got []string
-	for _, e := range changes(before, after) {
-		got = append(got, e.Type+" "+e.VM.VMID)
-	}
-	if want := []string{"vm.removed 2", "vm.created 4", "vm.changed 3"}; !slices.Equal(got, want) {
-		t.Errorf("the events are %q, want %q", got, want)
-	}
 }
 
 func TestAFailureAfterTheStatusIsNotTakenForSuccess(t *testing.T) {

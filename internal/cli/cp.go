@@ -38,7 +38,7 @@ func (a *app) cpCommand() *cobra.Command {
 	var options guest.Copy
 	var sudo bool
 	cmd := &cobra.Command{
-		Use: "cp SRC... DST", Short: "Copy files or trees to or from a guest", Args: takes(2, many),
+		Use: "cp SRC... DST", Short: "Copy files or trees to or from a guest", Args: takes(2, many), ValidArgsFunction: a.completeCopy,
 		Long: "Copy files or trees, with their modes, times and links. One side is VM:PATH, absolute or relative to the home folder.\n" +
 			"A source goes into a folder that exists, or else takes the name DST. Of FOLDER/. only the contents are copied.\n" +
 			"A source in the guest may be a glob, such as 'mac:out/**/*.xml'. On the host's side, - is a tar stream.\n" +

@@ -107,6 +107,13 @@ func (a *app) runCommand() *cobra.Command {
 		}),
 	}
 	flags.add(cmd.Flags())
+	detach := cmd.Flags().BoolP("detach", "d", false, "leave the VM running in the background, as is always done without --rm")
+	cmd.Args = cobra.MatchAll(cmd.Args, func(*cobra.Command, []string) error {
+		if *detach && job.remove {
+			return errors.New("a job runs in the foreground, so --rm cannot go with --detach")
+		}
+		return nil
+	})
 	addWaitFlags(cmd.Flags(), &start)
 	job.add(cmd)
 	return cmd
@@ -119,12 +126,15 @@ func (a *app) cloneCommand() *cobra.Command {
 	var boot bool
 	var job jobFlags
 	cmd := &cobra.Command{
-		Use: "clone VM", Short: "Make a VM with another's disks and settings", Args: takes(1, 1), ValidArgsFunction: a.completeVMs(1),
+		Use: "clone VM [NAME]", Short: "Make a VM with another's disks and settings", Args: takes(1, 2), ValidArgsFunction: a.completeVMs(1),
 		Long: "Make a VM with another's disks and settings, and an identity of its own. The source may be running.\n" +
 			"Flags change the clone's settings. Fixed host ports and snapshots are not inherited.",
 		RunE: a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
 			request, err := flags.request(ctx)
 			if err != nil {
+				return err
+			}
+			if request.Name, err = argumentOrFlag(job.before(args), 1, "name", request.Name); err != nil {
 				return err
 			}
 			from.VM = args[0]

@@ -72,6 +72,14 @@ func (a *app) exit(ctx context.Context, cmd *cobra.Command, err error) int {
 	return exitToolFailed
 }
 
+// untilInterrupted returns the error of a command that goes on until Ctrl-C, for which that is no failure.
+func untilInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
 type signalError struct{ signal syscall.Signal }
 
 func (e signalError) Error() string { return "cancelled by a signal (" + e.signal.String() + ")" }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,13 +20,16 @@ func verbs(cmd *cobra.Command) (all []*cobra.Command) {
 	return all
 }
 
+// shellWord matches an argument, which may be in single quotes.
+var shellWord = regexp.MustCompile(`'[^']*'|\S+`)
+
 func TestEveryVerbHasExamplesThatParse(t *testing.T) {
 	for _, verb := range verbs(Root()) {
 		if verb.Example == "" {
 			t.Errorf("%s has no example", verb.CommandPath())
 		}
 		for line := range strings.Lines(verb.Example) {
-			words := strings.Fields(line)[1:]
+			words := shellWord.FindAllString(line, -1)[1:]
 			if redirection := slices.IndexFunc(words, func(word string) bool { return word == "<" || word == ">>" }); redirection >= 0 {
 				words = words[:redirection]
 			}

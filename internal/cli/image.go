@@ -9,7 +9,9 @@ import (
 
 	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/engine/filter"
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/size"
 )
@@ -79,18 +81,31 @@ func (a *app) imageImportCommand() *cobra.Command {
 }
 
 func (a *app) imageListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the images", Args: takes(0, 0)}
-	format := addFormatFlag(cmd)
-	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, _ []string) error {
-		views, err := e.ListImages(ctx)
-		if err != nil {
-			return err
-		}
-		return printList(a, *format, views, "NAME TYPE SIZE DIGEST CREATED", func(v image.View) []string {
-			return []string{v.Name, v.Type, size.Format(v.Size), image.ShortDigest(v.ID), timeCell(v.CreatedAt)}
-		})
-	})
-	return cmd
+	cmd := &cobra.Command{Use: "list [REPOSITORY]", Aliases: []string{"ls"}, Short: "List the images", Args: takes(0, 1), ValidArgsFunction: a.completeImages(1)}
+	addAllFlag(cmd)
+	return listing[image.View, imageView]{
+		keys: filter.Images(), list: listImages,
+		header: "NAME TYPE SIZE DIGEST CREATED", row: imageRow, view: viewImage,
+		names: "names", name: func(v image.View) string { return v.Name },
+	}.addTo(a, cmd)
+}
+
+// listImages takes its argument, if there is one, as a pattern for the images' references.
+func listImages(ctx context.Context, e *engine.Engine, args []string) ([]image.View, error) {
+	var conditions []string
+	for _, pattern := range args {
+		conditions = append(conditions, "reference="+pattern)
+	}
+	wanted, err := filter.Images().Parse(conditions)
+	if err != nil {
+		return nil, err
+	}
+	views, err := e.ListImages(ctx)
+	return wanted.Select(views), err
+}
+
+func imageRow(v image.View) []string {
+	return []string{v.Name, v.Type, size.Format(v.Size), image.ShortDigest(v.ID), timeCell(v.CreatedAt)}
 }
 
 func (a *app) imageTagCommand() *cobra.Command {
@@ -102,11 +117,19 @@ func (a *app) imageTagCommand() *cobra.Command {
 
 func (a *app) imagePushCommand() *cobra.Command {
 	var o image.PushOptions
-	cmd := a.forImage("push REF", "Upload what the registry lacks of an image", 1, func(ctx context.Context, e *engine.Engine, args []string) error {
-		pushed, err := e.PushImage(ctx, args[0], o)
+	cmd := &cobra.Command{Use: "push [LOCAL] REF", Short: "Upload what the registry lacks of an image", Args: takes(1, 2), ValidArgsFunction: a.completeImages(1)}
+	cmd.Long = cmd.Short + ", and print the manifest's digest.\nREF names the registry. The image is LOCAL, which gets no further name here, or else the one stored as REF."
+	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
+		source, ref := "", args[0]
+		if len(args) == 2 {
+			source, ref = args[0], args[1]
+		}
+		if len(args) == 2 && source == "" { // a script's unset variable must not choose another image
+			return fault.Invalid.Errorf("the name of the local image is empty")
+		}
+		pushed, err := e.PushImage(ctx, source, ref, o)
 		return a.done(pushed.Manifest.String(), err)
 	})
-	cmd.Long = cmd.Short + ", and print the manifest's digest.\nThe image's name says where it goes; `image tag` gives it one with a registry's host."
 	addConnectionsFlag(cmd.Flags(), &o.Connections)
 	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
 	return cmd

@@ -22,13 +22,8 @@ func (a *app) imageInspectCommand() *cobra.Command {
 		img, err := e.InspectImage(ref)
 		return e.ViewImage(img), err
 	}
-	cmd := a.forImage("inspect REF", "Print an image as JSON", 1, func(ctx context.Context, e *engine.Engine, args []string) error {
-		view, err := inspect(ctx, e, args[0])
-		if err != nil {
-			return err
-		}
-		return printJSON(a, view)
-	})
+	cmd := &cobra.Command{Use: "inspect REF...", Short: "Print an image as JSON, or several as an array", ValidArgsFunction: a.completeImages(many)}
+	addInspect(a, cmd, inspect, viewImage)
 	cmd.Flags().BoolVar(&remote, "remote", false, "describe what the registry has under that name, and download no layer")
 	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
 	return cmd

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/engine/filter"
 	"cocoon-macos/internal/job/joblist"
 )
 
@@ -18,20 +19,17 @@ func (a *app) jobCommand() *cobra.Command {
 
 func (a *app) jobListCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Aliases: []string{"ls"}, Short: "List waiting, running and recent jobs", Args: takes(0, 0),
+		Use: "list", Aliases: []string{"ls", "ps"}, Short: "List waiting, running and recent jobs", Args: takes(0, 0),
 		Long: fmt.Sprintf("List the jobs that wait or run, and the last %d that have ended, oldest first.\n", joblist.History) +
 			"A job is a `vm run --rm`, a `vm clone --rm`, one of the API, or one of a CI runner.",
 	}
-	format := addFormatFlag(cmd)
-	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, _ []string) error {
-		jobs, err := e.Jobs()
-		if err != nil {
-			return err
-		}
-		now := time.Now()
-		return printList(a, *format, jobs, "ID STATE EXIT CREATED WAITED TOOK VM SOURCE TITLE", func(job joblist.Job) []string { return jobRow(job, now) })
-	})
-	return cmd
+	return listing[joblist.Job, jobView]{
+		keys:   filter.Jobs(),
+		list:   func(_ context.Context, e *engine.Engine, _ []string) ([]joblist.Job, error) { return e.Jobs() },
+		header: "ID STATE EXIT CREATED WAITED TOOK VM SOURCE TITLE", view: viewJob,
+		row:   func(job joblist.Job) []string { return jobRow(job, time.Now()) },
+		names: "ids", name: func(job joblist.Job) string { return job.ID },
+	}.addTo(a, cmd)
 }
 
 func jobRow(job joblist.Job, now time.Time) []string {

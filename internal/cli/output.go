@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -20,6 +21,7 @@ type format string
 const (
 	formatTable format = "table"
 	formatJSON  format = "json"
+	formatText  format = "text"
 )
 
 func (f *format) String() string { return string(*f) }
@@ -36,7 +38,6 @@ func (f *format) Set(text string) error {
 func addFormatFlag(cmd *cobra.Command) *format {
 	f := new(formatTable)
 	cmd.Flags().VarP(f, "format", "o", "how to print")
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp))
 	return f
 }
 
@@ -55,6 +56,16 @@ func (a *app) printFile(text string) {
 	for line := range strings.Lines(text) {
 		a.println(strings.TrimSuffix(line, "\n"))
 	}
+}
+
+// printText prints lines that may hold tabs. A pipe gets them exactly, and a terminal nothing that could steer it.
+func (a *app) printText(text string) error {
+	a.stderr.clear()
+	if file, ok := a.stdout.(*os.File); ok && isTerminal(file) {
+		text = printableLines(text)
+	}
+	_, err := io.WriteString(a.stdout, text)
+	return err
 }
 
 // done prints a verb's result unless it failed.
@@ -101,11 +112,21 @@ func timeCell(t time.Time) string {
 
 // printable puts a space for each character that could move the cursor, begin an escape code or reorder a line.
 // Bytes that are not UTF-8 become U+FFFD, since some terminals take those for control codes too.
-func printable(text string) string {
+func printable(text string) string { return strings.Map(printableRune, text) }
+
+// printableLines is printable that keeps tabs and line ends.
+func printableLines(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-			return ' '
+		if r == '\t' || r == '\n' {
+			return r
 		}
-		return r
+		return printableRune(r)
 	}, text)
+}
+
+func printableRune(r rune) rune {
+	if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		return ' '
+	}
+	return r
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/vm/power"
@@ -18,38 +19,87 @@ func (a *app) forEachVM(name, short string, do func(ctx context.Context, e *engi
 	}
 }
 
+// startFlags are those of `start` and `restart`.
+type startFlags struct {
+	start spec.Start
+	vnc   vncFlags
+}
+
+func (f *startFlags) add(flags *pflag.FlagSet) {
+	f.vnc.add(flags)
+	flags.StringVar((*string)(&f.start.Accel), "accel", "", "the accelerator for this start, `auto|kvm|tcg` (or $COCOON_MACOS_ACCEL)")
+	addWaitFlags(flags, &f.start)
+	flags.BoolVar(&f.start.ShowPicker, "show-picker", false, "show OpenCore's boot picker, for this boot")
+	flags.StringVar(&f.start.BootArgs, "boot-args", "", "arguments for the macOS kernel, such as -v, as one `TEXT`, for this boot")
+}
+
+func (f *startFlags) options() spec.Start {
+	start := f.start
+	start.VNC = f.vnc.vnc()
+	return start
+}
+
+// stopFlags are those of `stop` and `restart`.
+type stopFlags struct {
+	stop  power.StopOptions
+	login loginFlags
+}
+
+func (f *stopFlags) add(flags *pflag.FlagSet) {
+	flags.BoolVarP(&f.stop.Force, "force", "f", false, "cut the power at once, or discard a suspended VM's RAM")
+	f.stop.Timeout = power.DefaultStopTimeout
+	flags.VarP((*timeout)(&f.stop.Timeout), "timeout", "t", "how long the guest gets")
+	f.login.add(flags)
+}
+
+func (f *stopFlags) options(ctx context.Context) (stop power.StopOptions, err error) {
+	stop = f.stop
+	stop.Login, err = f.login.login(ctx)
+	return stop, err
+}
+
 func (a *app) startCommand() *cobra.Command {
-	var o spec.Start
-	var vnc vncFlags
+	var flags startFlags
 	cmd := &cobra.Command{
 		Use: "start VM...", Short: "Boot VMs, or resume suspended ones", Args: takes(1, many), ValidArgsFunction: a.completeVMs(many),
 		RunE: a.action(a.each(func(ctx context.Context, e *engine.Engine, name string) error {
-			o.VNC = vnc.vnc()
-			started, err := e.Start(ctx, name, o)
+			started, err := e.Start(ctx, name, flags.options())
 			return a.done(startedLine(started), err)
 		})),
 	}
-	vnc.add(cmd.Flags())
-	cmd.Flags().StringVar((*string)(&o.Accel), "accel", "", "the accelerator for this start, `auto|kvm|tcg` (or $COCOON_MACOS_ACCEL)")
-	addWaitFlags(cmd.Flags(), &o)
-	cmd.Flags().BoolVar(&o.ShowPicker, "show-picker", false, "show OpenCore's boot picker, for this boot")
-	cmd.Flags().StringVar(&o.BootArgs, "boot-args", "", "arguments for the macOS kernel, such as -v, as one `TEXT`, for this boot")
+	flags.add(cmd.Flags())
 	return cmd
 }
 
 func (a *app) stopCommand() *cobra.Command {
-	var o power.StopOptions
-	var login loginFlags
-	cmd := a.forEachVM("stop", "Shut VMs down", func(ctx context.Context, e *engine.Engine, name string) (err error) {
-		if o.Login, err = login.login(ctx); err != nil {
+	var flags stopFlags
+	cmd := a.forEachVM("stop", "Shut VMs down", func(ctx context.Context, e *engine.Engine, name string) error {
+		o, err := flags.options(ctx)
+		if err != nil {
 			return err
 		}
 		return e.Stop(ctx, name, o)
 	})
 	cmd.Long = "Shut VMs down: ask over SSH, then press the power button, and cut the power after --timeout."
-	cmd.Flags().BoolVarP(&o.Force, "force", "f", false, "cut the power at once, or discard a suspended VM's RAM")
-	timeoutFlag(cmd.Flags(), &o.Timeout, "timeout", power.DefaultStopTimeout, "how long the guest gets")
-	login.add(cmd.Flags())
+	flags.add(cmd.Flags())
+	return cmd
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	var stop stopFlags
+	var start startFlags
+	cmd := a.forEachVM("restart", "Shut VMs down and boot them again", func(ctx context.Context, e *engine.Engine, name string) error {
+		o, err := stop.options(ctx)
+		if err != nil {
+			return err
+		}
+		_, err = e.Restart(ctx, name, o, start.options())
+		return err
+	})
+	cmd.Long = "Shut VMs down as `vm stop` does, and boot them again. A VM keeps its place on the host meanwhile.\n" +
+		"A stopped VM is started. A suspended one needs --force, which discards its RAM."
+	stop.add(cmd.Flags())
+	start.add(cmd.Flags())
 	return cmd
 }
 

@@ -42,6 +42,9 @@ func Main(args []string) int {
 	ctx = vocab.With(ctx, cmdline.Words{})
 	ctx = event.With(ctx, a.stderr.show)
 	root := a.root()
+	if isCompleting(args) {
+		a.addFlagCompletions(root)
+	}
 	root.SetArgs(args)
 	level, err := env.LogLevel()
 	if err != nil {
@@ -61,14 +64,17 @@ func Root() *cobra.Command { return newApp().root() }
 
 func (a *app) root() *cobra.Command {
 	root := group("cocoon-macos", "Run macOS guests on x86 Linux with QEMU/KVM and OpenCore", a.versionCommand())
+	addSection(root, "Daily commands", a.shortcuts()...)
 	addSection(root, "VMs and images", a.vmCommand(), a.imageCommand(), a.loginCommand(), a.logoutCommand())
-	addSection(root, "The host", a.doctorCommand(), a.firmwareCommand(), a.limitCommand(), a.jobCommand(), a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.serveCommand())
+	addSection(root, "The host", a.doctorCommand(), a.firmwareCommand(), a.limitCommand(), a.jobCommand(), a.eventsCommand(), a.gcCommand(), a.dfCommand(), a.verifyCommand(), a.serveCommand())
 	addSection(root, "CI", a.runnerCommand())
+	addSection(root, "Agents", a.mcpCommand())
 	root.AddCommand(a.backgroundCommands()...)
 	root.Version = version
 	root.SilenceErrors = true // exit prints them
 	root.SilenceUsage = true
 	root.SetUsageFunc(printUsage)
+	root.SetFlagErrorFunc(explainFlagError)
 	root.PersistentFlags().StringVar(&a.stateDir, "state-dir", "",
 		"keep VMs and images in `DIR` (default $COCOON_MACOS_HOME; else /var/lib/cocoon-macos for root, ~/.local/share/cocoon-macos for others)")
 	addExamples(root)
@@ -77,9 +83,9 @@ func (a *app) root() *cobra.Command {
 
 func (a *app) vmCommand() *cobra.Command {
 	cmd := group("vm", "Create, run and use VMs", a.sshProxyCommand())
-	addSection(cmd, "Make and change", a.createCommand(), a.runCommand(), a.cloneCommand(), a.setCommand(), a.growCommand(), a.removeCommand())
-	addSection(cmd, "Start and stop", a.startCommand(), a.stopCommand(), a.suspendCommand(), a.waitCommand())
-	addSection(cmd, "Show", a.listCommand(), a.inspectCommand(), a.consoleCommand(), a.logsCommand(), a.ipCommand())
+	addSection(cmd, "Make and change", a.createCommand(), a.runCommand(), a.cloneCommand(), a.setCommand(), a.growCommand(), a.removeCommand(), a.pruneCommand())
+	addSection(cmd, "Start and stop", a.startCommand(), a.stopCommand(), a.restartCommand(), a.suspendCommand(), a.waitCommand())
+	addSection(cmd, "Show", a.listCommand(), a.inspectCommand(), a.statsCommand(), a.consoleCommand(), a.logsCommand(), a.ipCommand())
 	addSection(cmd, "Inside the guest", a.execCommand(), a.sshCommand(), a.sshConfigCommand(), a.cpCommand(), a.mountCommand(), a.unmountCommand())
 	addSection(cmd, "Screen and input", a.screenCommands()...)
 	addSection(cmd, "Snapshots and images", a.snapshotCommand(), a.snapshotsCommand(), a.restoreCommand(), a.compactCommand(), a.commitCommand(), a.exportCommand())
@@ -89,15 +95,12 @@ func (a *app) vmCommand() *cobra.Command {
 // group is a command that only holds others. A mistyped one is an error, not a page of help.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		Use: name, Short: short, Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("there is no command %q (did you mean %q?)", args[0], near[0])
-			}
-			return fmt.Errorf("there is no command %q", args[0])
+			return errNoCommand(cmd, args[0])
 		},
 	}
 	cmd.AddCommand(commands...)
@@ -118,6 +121,19 @@ func takes(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// argumentOrFlag returns a value that may be the argument at index, or else that of a flag.
+func argumentOrFlag(args []string, index int, flag, flagValue string) (string, error) {
+	switch {
+	case index >= len(args):
+		return flagValue, nil
+	case args[index] == "": // a script's unset variable must not choose the default
+		return "", fault.Invalid.Errorf("the argument that gives the %s is empty", flag)
+	case flagValue != "" && flagValue != args[index]:
+		return "", fault.Invalid.Errorf("the %s is given twice, as %q and as --%s %q", flag, args[index], flag, flagValue)
+	}
+	return args[index], nil
 }
 
 // verb is the work of a command.

@@ -13,7 +13,7 @@ import (
 )
 
 // shorthands are the one-letter flags of settings.
-var shorthands = map[spec.Setting]string{spec.Publish: "p", spec.Mounts: "v"}
+var shorthands = map[spec.Setting]string{spec.Memory: "m", spec.Publish: "p", spec.Mounts: "v"}
 
 // settingFlags are the flags of a VM's settings, as package spec declares them.
 type settingFlags []*settingFlag

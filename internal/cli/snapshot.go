@@ -8,53 +8,67 @@ import (
 	"github.com/spf13/pflag"
 
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/engine/filter"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/vm/disk"
 )
 
-func (a *app) snapshotCommand() *cobra.Command {
-	var tag string
-	var remove bool
-	cmd := a.forOneVM("snapshot VM", "Take a snapshot of a VM's disks and NVRAM, stopped or running", func(ctx context.Context, e *engine.Engine, args []string) error {
-		if remove {
-			return a.done(tag, e.DeleteSnapshot(ctx, args[0], tag))
+// forSnapshot is a command for a VM and a tag, which is its second argument or else --tag.
+func (a *app) forSnapshot(name, short, tagUsage string, run func(ctx context.Context, e *engine.Engine, vm, tag string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: name + " VM [TAG]", Short: short, Args: takes(1, 2), ValidArgsFunction: a.completeVMAndSnapshot}
+	tagFlag := cmd.Flags().String("tag", "", tagUsage)
+	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, args []string) error {
+		tag, err := argumentOrFlag(args, 1, "tag", *tagFlag)
+		if err != nil {
+			return err
 		}
-		return a.done(e.TakeSnapshot(ctx, args[0], tag))
+		return run(ctx, e, args[0], tag)
 	})
-	cmd.Flags().StringVar(&tag, "tag", "", "the snapshot's `TAG` (default from the time)")
-	cmd.Flags().BoolVar(&remove, "delete", false, "delete the snapshot that --tag names")
+	return cmd
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	var remove bool
+	run := func(ctx context.Context, e *engine.Engine, vm, tag string) error {
+		if remove {
+			return a.done(tag, e.DeleteSnapshot(ctx, vm, tag))
+		}
+		return a.done(e.TakeSnapshot(ctx, vm, tag))
+	}
+	cmd := a.forSnapshot("snapshot", "Take a snapshot of a VM's disks and NVRAM, stopped or running", "the snapshot's `TAG` (default from the time)", run)
+	cmd.Flags().BoolVar(&remove, "delete", false, "delete the snapshot with that tag")
 	return cmd
 }
 
 func (a *app) snapshotsCommand() *cobra.Command {
-	var format *format
-	cmd := a.forOneVM("snapshots VM", "List a VM's snapshots", func(ctx context.Context, e *engine.Engine, args []string) error {
-		list, err := e.ListSnapshots(args[0])
-		if err != nil {
-			return err
-		}
-		return printList(a, *format, list, "TAG LIVE STORAGE LAYERS CREATED NOTE", func(s disk.SnapshotInfo) []string {
-			note := "-"
-			if s.Unsynced {
-				note = "the guest did not sync"
-			}
-			return []string{s.Tag, strconv.FormatBool(s.Live), size.Format(s.Storage), strconv.Itoa(s.Layers), timeCell(s.Created), note}
-		})
-	})
-	format = addFormatFlag(cmd)
-	return cmd
+	cmd := &cobra.Command{Use: "snapshots VM", Short: "List a VM's snapshots", Args: takes(1, 1), ValidArgsFunction: a.completeVMs(1)}
+	return listing[disk.SnapshotInfo, snapshotView]{
+		keys: filter.Snapshots(),
+		list: func(_ context.Context, e *engine.Engine, args []string) ([]disk.SnapshotInfo, error) {
+			return e.ListSnapshots(args[0])
+		},
+		header: "TAG LIVE STORAGE LAYERS CREATED NOTE", row: snapshotRow, view: viewSnapshot,
+		names: "tags", name: func(s disk.SnapshotInfo) string { return s.Tag },
+	}.addTo(a, cmd)
+}
+
+func snapshotRow(s disk.SnapshotInfo) []string {
+	note := "-"
+	if s.Unsynced {
+		note = "the guest did not sync"
+	}
+	return []string{s.Tag, strconv.FormatBool(s.Live), size.Format(s.Storage), strconv.Itoa(s.Layers), timeCell(s.Created), note}
 }
 
 func (a *app) restoreCommand() *cobra.Command {
-	var o disk.RestoreOptions
+	var force bool
 	var vnc vncFlags
-	cmd := a.forOneVM("restore VM", "Put a VM's disks back as a snapshot has them", func(ctx context.Context, e *engine.Engine, args []string) error {
-		o.VNC = vnc.vnc()
-		return a.done(e.Restore(ctx, args[0], o))
-	})
-	cmd.Flags().StringVar(&o.Tag, "tag", "", "the snapshot's `TAG` (default the newest)")
-	cmd.Flags().BoolVarP(&o.Force, "force", "f", false, "cut a running VM's power and start it again, or discard a suspended VM's RAM")
+	run := func(ctx context.Context, e *engine.Engine, vm, tag string) error {
+		return a.done(e.Restore(ctx, vm, disk.RestoreOptions{Tag: tag, Force: force, VNC: vnc.vnc()}))
+	}
+	cmd := a.forSnapshot("restore", "Put a VM's disks back as a snapshot has them", "the snapshot's `TAG` (default the newest)", run)
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "cut a running VM's power and start it again, or discard a suspended VM's RAM")
 	vnc.add(cmd.Flags())
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/engine/filter"
 	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/spec"
 )
@@ -22,16 +23,14 @@ func (a *app) forOneVM(use, short string, run verb) *cobra.Command {
 }
 
 func (a *app) listCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List VMs", Args: takes(0, 0)}
-	format := addFormatFlag(cmd)
-	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, _ []string) error {
-		list, err := e.List(ctx)
-		if err != nil {
-			return err
-		}
-		return printList(a, *format, list, "NAME STATE CPU MEM NET VNC SSH IMAGE CREATED", vmRow)
-	})
-	return cmd
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls", "ps"}, Short: "List VMs, also stopped ones", Args: takes(0, 0)}
+	addAllFlag(cmd)
+	return listing[spec.Status, vmView]{
+		keys:   filter.VMs(),
+		list:   func(ctx context.Context, e *engine.Engine, _ []string) ([]spec.Status, error) { return e.List(ctx) },
+		header: "NAME STATE CPU MEM NET VNC SSH IMAGE CREATED", row: vmRow, view: viewVM,
+		names: "names", name: func(vm spec.Status) string { return vm.Name },
+	}.addTo(a, cmd)
 }
 
 func vmRow(info spec.Status) []string {
@@ -52,13 +51,12 @@ func vmRow(info spec.Status) []string {
 }
 
 func (a *app) inspectCommand() *cobra.Command {
-	return a.forOneVM("inspect VM", "Print a VM as JSON", func(ctx context.Context, e *engine.Engine, args []string) error {
-		info, err := e.Inspect(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return printJSON(a, info)
-	})
+	cmd := &cobra.Command{Use: "inspect VM...", Short: "Print a VM as JSON, or several as an array", ValidArgsFunction: a.completeVMs(many)}
+	inspect := func(ctx context.Context, e *engine.Engine, name string) (spec.Status, error) {
+		return e.Inspect(ctx, name)
+	}
+	addInspect(a, cmd, inspect, viewVM)
+	return cmd
 }
 
 func (a *app) consoleCommand() *cobra.Command {
@@ -69,20 +67,21 @@ func (a *app) consoleCommand() *cobra.Command {
 }
 
 func (a *app) logsCommand() *cobra.Command {
-	var follow, net bool
-	cmd := a.forOneVM("logs VM", "Print QEMU's messages, the serial port and guest resets", func(ctx context.Context, e *engine.Engine, args []string) error {
-		logs := e.Logs
-		if net {
-			logs = e.NetworkLog
+	var o access.LogOptions
+	var tail string
+	cmd := a.forOneVM("logs VM", "Print QEMU's messages, the serial port and guest resets", func(ctx context.Context, e *engine.Engine, args []string) (err error) {
+		if o.Tail, err = access.ParseTail(tail); err != nil {
+			return err
 		}
-		err := logs(ctx, args[0], follow, a.stdout)
-		if follow && ctx.Err() != nil { // Ctrl-C is how following ends
-			return nil
+		err = e.SelectLogs(ctx, args[0], o, a.stdout)
+		if o.Follow {
+			return untilInterrupted(ctx, err)
 		}
 		return err
 	})
-	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the VM stops")
-	cmd.Flags().BoolVar(&net, "net", false, "print what the user network allowed and refused instead")
+	cmd.Flags().BoolVarP(&o.Follow, "follow", "f", false, "go on until the VM stops")
+	cmd.Flags().BoolVar(&o.Net, "net", false, "print what the user network allowed and refused instead")
+	cmd.Flags().StringVarP(&tail, "tail", "n", "all", "begin with only the last `N` lines")
 	return cmd
 }
 

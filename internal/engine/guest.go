@@ -10,6 +10,7 @@ import (
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/job"
 	"cocoon-macos/internal/vm/access"
+	"cocoon-macos/internal/vm/spec"
 )
 
 // Wait returns once a condition holds.
@@ -38,9 +39,19 @@ func (e *Engine) CheckNetworkLog(ctx context.Context, name string) error {
 	return access.CheckNetworkLog(ctx, e.store, name)
 }
 
-// NetworkLog is Logs for what a user-mode guest was allowed and refused.
-func (e *Engine) NetworkLog(ctx context.Context, name string, follow bool, out io.Writer) error {
-	return access.NetworkLog(ctx, e.store, name, follow, out)
+// SelectLogs is Logs with a choice of the log and of its lines.
+func (e *Engine) SelectLogs(ctx context.Context, name string, o access.LogOptions, out io.Writer) error {
+	return access.SelectLogs(ctx, e.store, name, o, out)
+}
+
+// Stats measures what VMs use of the host, which takes access.CPUInterval if one runs. Without names it takes all that run.
+func (e *Engine) Stats(ctx context.Context, names ...string) ([]access.Stats, error) {
+	return access.MeasureStats(ctx, e.store, names)
+}
+
+// Counters is the part of Stats that needs no wait, for those of vms that run.
+func (e *Engine) Counters(ctx context.Context, vms []spec.Status) []access.Stats {
+	return access.ReadCounters(ctx, e.store, vms)
 }
 
 // Exec runs a command in a running guest and returns its exit code.

@@ -60,10 +60,10 @@ func (e *Engine) PullImage(ctx context.Context, source string, o image.PullOptio
 	return e.store.Images.Pull(ctx, source, o)
 }
 
-// PushImage sends an image to the registry that it names.
-func (e *Engine) PushImage(ctx context.Context, ref string, o image.PushOptions) (image.Pushed, error) {
+// PushImage sends the image source to the registry that ref names. An empty source is ref itself.
+func (e *Engine) PushImage(ctx context.Context, source, ref string, o image.PushOptions) (image.Pushed, error) {
 	o.Progress = event.Reporter(ctx)
-	return e.store.Images.Push(ctx, ref, o)
+	return e.store.Images.PushFrom(ctx, source, ref, o)
 }
 
 // TagImage gives the image source the further name target.
@@ -71,8 +71,9 @@ func (e *Engine) TagImage(ctx context.Context, source, target string) (image.Ima
 	return e.store.Images.Tag(ctx, source, target)
 }
 
-// RemoveImage drops a name, and the layers that nothing else needs. A missing name is no error.
+// RemoveImage drops a name, and the layers that nothing else needs. A missing name is a notice, and no error.
 func (e *Engine) RemoveImage(ctx context.Context, ref string) error {
+	e.store.Images.NoteIfMissing(ctx, ref)
 	return e.store.Images.Remove(ctx, ref)
 }
 

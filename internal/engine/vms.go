@@ -94,6 +94,16 @@ func (e *Engine) RemoveInstance(ctx context.Context, name, vmid string) error {
 	return provision.RemoveInstance(ctx, e.store, name, vmid)
 }
 
+// Prunable lists the VMs that Prune may remove: those that are stopped, and that no program keeps or is starting.
+func (e *Engine) Prunable(ctx context.Context) ([]spec.Status, error) {
+	return provision.Prunable(ctx, e.store)
+}
+
+// Prune removes those of the Prunable vms that are still as they were listed, and returns them. It may also fail for some.
+func (e *Engine) Prune(ctx context.Context, vms []spec.Status) ([]spec.Status, error) {
+	return provision.Prune(ctx, e.store, vms)
+}
+
 // Inspect describes a VM, also a broken one.
 func (e *Engine) Inspect(ctx context.Context, name string) (spec.Status, error) {
 	return status.Inspect(ctx, e.store, name)
@@ -116,6 +126,12 @@ func (e *Engine) Start(ctx context.Context, name string, start spec.Start) (powe
 func (e *Engine) Stop(ctx context.Context, name string, o power.StopOptions) error {
 	o.Login = e.defaults.login(o.Login)
 	return power.Stop(ctx, e.store, name, o)
+}
+
+// Restart shuts a VM down, if it runs, and boots it.
+func (e *Engine) Restart(ctx context.Context, name string, stop power.StopOptions, start spec.Start) (power.Started, error) {
+	stop.Login = e.defaults.login(stop.Login)
+	return power.Restart(ctx, e.store, name, stop, e.defaults.start(start))
 }
 
 // Suspend saves a running guest and ends its QEMU.

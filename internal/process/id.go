@@ -56,20 +56,35 @@ const (
 	ended
 )
 
+// The fields of /proc/PID/stat, counted from after the command's name, which may hold any character.
+const (
+	stateField      = 0
+	userTimeField   = 11
+	systemTimeField = 12
+	threadsField    = 17
+	startField      = 19
+)
+
+func statFields(pid int) ([]string, error) {
+	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return nil, err
+	}
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startField {
+		return nil, fmt.Errorf("the status of process %d is incomplete", pid)
+	}
+	return fields, nil
+}
+
 func readStat(pid int) (id ID, state runState, err error) {
 	boot, err := bootID()
 	if err != nil {
 		return ID{}, ended, err
 	}
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	fields, err := statFields(pid)
 	if err != nil {
 		return ID{}, ended, err
-	}
-	// Counted from after the command's name, which may hold any character.
-	const stateField, threadsField, startField = 0, 17, 19
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= startField {
-		return ID{}, ended, fmt.Errorf("the status of process %d is incomplete", pid)
 	}
 	start, err := strconv.ParseUint(fields[startField], 10, 64)
 	switch letter := fields[stateField]; {

@@ -20,12 +20,13 @@ type Client struct{ Folder state.Machine }
 // DialTCP connects to a port of the guest. It waits for a guest that has no address yet, until ctx ends or for 75 s.
 // If nothing listens there, the error is syscall.ECONNREFUSED.
 func (c Client) DialTCP(ctx context.Context, port uint16) (net.Conn, error) {
-	return c.call(ctx, request{Dial: TCP, Port: port}, nil)
+	conn, _, err := c.call(ctx, request{Dial: TCP, Port: port}, nil)
+	return conn, err
 }
 
 // DialUDP returns a connection on which each read and each write is one datagram of the guest's port.
 func (c Client) DialUDP(ctx context.Context, port uint16) (net.Conn, error) {
-	conn, err := c.call(ctx, request{Dial: UDP, Port: port}, nil)
+	conn, _, err := c.call(ctx, request{Dial: UDP, Port: port}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -38,17 +39,26 @@ func (c Client) SetRules(ctx context.Context, rules Rules) error {
 	if err != nil {
 		return err
 	}
-	conn, err := c.call(ctx, request{SetRules: true}, body)
+	conn, _, err := c.call(ctx, request{SetRules: true}, body)
 	if err != nil {
 		return err
 	}
 	return conn.Close()
 }
 
-func (c Client) call(ctx context.Context, asked request, body []byte) (net.Conn, error) {
+// Traffic returns what has passed so far. A process of an earlier release refuses the request.
+func (c Client) Traffic(ctx context.Context) (Traffic, error) {
+	conn, answer, err := c.call(ctx, request{Traffic: true}, nil)
+	if err != nil {
+		return Traffic{}, err
+	}
+	return answer.Traffic, conn.Close()
+}
+
+func (c Client) call(ctx context.Context, asked request, body []byte) (net.Conn, reply, error) {
 	conn, err := state.DialSocket(ctx, c.Folder.Path(state.NetworkSocket))
 	if err != nil {
-		return nil, down(ctx, err)
+		return nil, reply{}, down(ctx, err)
 	}
 	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	answer, err := exchange(conn, asked, body)
@@ -60,10 +70,10 @@ func (c Client) call(ctx context.Context, asked request, body []byte) (net.Conn,
 	case answer.Error != "":
 		err = errors.New(answer.Error)
 	default:
-		return conn, nil
+		return conn, answer, nil
 	}
 	_ = conn.Close()
-	return nil, err
+	return nil, reply{}, err
 }
 
 func exchange(conn net.Conn, asked request, body []byte) (reply, error) {

@@ -19,11 +19,19 @@ type request struct {
 	Port uint16   `json:"port,omitempty"`
 	// SetRules says that Rules follow as plain JSON, since they may be too long for a datagram.
 	SetRules bool `json:"set_rules,omitempty"`
+	Traffic  bool `json:"traffic,omitempty"`
 }
 
 type reply struct {
-	Error   string `json:"error,omitempty"`
-	Refused bool   `json:"refused,omitempty"` // nothing listens on the guest's port
+	Error   string  `json:"error,omitempty"`
+	Refused bool    `json:"refused,omitempty"` // nothing listens on the guest's port
+	Traffic Traffic `json:"traffic,omitzero"`
+}
+
+// Traffic counts the bytes of a guest's Ethernet frames, since its network process started.
+type Traffic struct {
+	Received int64 `json:"received"` // by the guest
+	Sent     int64 `json:"sent"`
 }
 
 const (
@@ -73,6 +81,9 @@ func (n *Network) serveClient(ctx context.Context, client *net.UnixConn) error {
 	asked, err := readMessage[request](client)
 	if err != nil {
 		return err
+	}
+	if asked.Traffic {
+		return writeMessage(client, reply{Traffic: n.link.trafficSoFar()})
 	}
 	if asked.SetRules {
 		var rules Rules

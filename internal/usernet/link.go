@@ -36,6 +36,7 @@ type link struct {
 	guestMAC tcpip.LinkAddress // of the latest frame
 	unsent   []byte
 	filled   wait.Signal
+	traffic  Traffic
 }
 
 func newLink(stream io.ReadWriter) *link {
@@ -69,14 +70,22 @@ func (l *link) readFrames(receive func(header.Ethernet), caughtUp func()) error 
 		if len(frame) < header.EthernetMinimumSize || len(frame) > maxFrame {
 			continue
 		}
-		l.learnMAC(frame)
+		l.noteFrame(frame)
 		receive(frame)
 	}
 }
 
-func (l *link) learnMAC(frame header.Ethernet) {
+func (l *link) trafficSoFar() Traffic {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.traffic
+}
+
+// noteFrame counts a frame from the guest, and learns its MAC.
+func (l *link) noteFrame(frame header.Ethernet) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.traffic.Sent += int64(len(frame))
 	const macSize = header.EthernetAddressSize
 	if source := frame[macSize : 2*macSize]; string(source) != string(l.guestMAC) {
 		l.guestMAC = tcpip.LinkAddress(source)
@@ -114,6 +123,7 @@ func (l *link) send(protocol tcpip.NetworkProtocolNumber, parts ...[]byte) {
 	if len(l.unsent)+lengthSize+size > maxUnsent {
 		return
 	}
+	l.traffic.Received += int64(size)
 	l.unsent = binary.BigEndian.AppendUint32(l.unsent, uint32(size))
 	l.unsent = append(l.unsent, l.guestMAC...)
 	l.unsent = append(l.unsent, source...)

@@ -101,6 +101,10 @@ func renderCommands() (string, error) {
 		if len(cmd.Aliases) > 0 {
 			usage += " (or " + codeList(cmd.Aliases) + ")"
 		}
+		if fullName, isShortcut := cmd.Annotations[cli.ShortcutAnnotation]; isShortcut {
+			t.row(code(commandName(cmd)), "Short for "+code(fullName), "")
+			continue
+		}
 		var names []string
 		for _, flag := range ownFlags(cmd) {
 			names = append(names, "--"+flag.Name)
@@ -122,6 +126,9 @@ func renderFlags() (string, error) {
 	commandsOf := map[flagEntry][]string{}
 	groups := map[string][]flagEntry{}
 	for _, cmd := range visibleCommands(cli.Root()) {
+		if _, isShortcut := cmd.Annotations[cli.ShortcutAnnotation]; isShortcut {
+			continue
+		}
 		for _, flag := range ownFlags(cmd) {
 			entry := flagEntry{flag.Name, flagSyntax(flag), flagMeaning(flag)}
 			if commandsOf[entry] == nil {

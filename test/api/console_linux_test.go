@@ -34,7 +34,7 @@ func TestConsole(t *testing.T) {
 	server := h.Serve()
 	b := newBrowser(t, server)
 	steps := []func(*harness.Host, *harness.Server, browser){
-		signIn, pullAnImage, createAndType, showPendingAndLabels, showWarnings, snapshotAndClone, showMarkupAsText, showFailedStart, removeAll,
+		signIn, pullAnImage, createAndType, showUsage, showPendingAndLabels, showWarnings, snapshotAndClone, showMarkupAsText, showFailedStart, removeAll,
 	}
 	for _, step := range steps {
 		step(h, server, b)
@@ -138,6 +138,13 @@ func createAndType(h *harness.Host, _ *harness.Server, b browser) {
 
 	b.click("nav a", "VMs")
 	b.await(bannerDrawn(".thumbnail img:not([hidden])"))
+}
+
+func showUsage(_ *harness.Host, _ *harness.Server, b browser) {
+	b.sees(".card .usage", "% CPU")
+	b.click("h2 a", "mac")
+	b.await(`/CPU\s+\d+% of a host CPU\s+Memory\s+[\d.]+ [MG]iB\s+Disk read\s+[\d.]+ MiB/.test(document.querySelector('[aria-label="In use"]')?.innerText)`)
+	b.click("nav a", "VMs")
 }
 
 func showPendingAndLabels(h *harness.Host, _ *harness.Server, b browser) {

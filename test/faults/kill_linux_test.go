@@ -91,6 +91,9 @@ func stagesOf(model *world, stages ...stage) []*world {
 
 func (e *experiment) checkRAM(l *lab, stamp uint64) {
 	l.TB.Helper()
+	if e.newBoot && l.stamp("a") == stamp {
+		l.TB.Error(`vm "a" has not booted again`)
+	}
 	for _, name := range e.sameBoot {
 		l.do("vm start " + name)
 		if l.stamp(name) != stamp {
@@ -118,7 +121,8 @@ func (e *experiment) try(tb testing.TB, killAt int) *tracer {
 	}
 	l.scribble(slotAfterKill)
 	done := l.expect("after the kill", choices...)
-	if !tr.killed() && done < len(e.stages) {
+	// A restart ends in the world that it began in, so worlds are compared and not their numbers.
+	if !tr.killed() && choices[done].String() != choices[len(e.stages)].String() {
 		tb.Fatalf("the command ended by itself after %d of its %d stages", done, len(e.stages))
 	}
 	// Each of these clears up a little, so each gets its turn to be the first to meet the mess.

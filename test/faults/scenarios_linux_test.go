@@ -28,6 +28,7 @@ type scenario struct {
 	refusal int
 	// sameBoot lists the VMs that must end up with the RAM that "a" had before.
 	sameBoot       []string
+	newBoot        bool // "a" must end up running without that RAM
 	withSupervisor bool // see tracer
 }
 
@@ -136,6 +137,11 @@ func scenarios(k *kit) []scenario {
 		{name: "stop", from: spec.Running, command: "vm stop a --timeout 50ms", stages: []stage{stop}},
 		{name: "stop-force", from: spec.Running, command: "vm stop a --force", stages: []stage{stop}},
 		{name: "stop-force-suspended", from: spec.Suspended, command: "vm stop a --force", stages: []stage{stop}},
+		{name: "restart", from: spec.Running, command: "vm restart a --timeout 50ms", stages: []stage{stop, run}, newBoot: true},
+		{name: "restart-force", from: spec.Running, command: "vm restart a --force", stages: []stage{stop, run}, newBoot: true},
+		{name: "restart-suspended", from: spec.Suspended, command: "vm restart a --force", stages: []stage{stop, run}, newBoot: true},
+		{name: "prune", command: "vm prune --force", stages: []stage{remove("a"), remove("b")}},
+		{name: "prune-beside-running", from: spec.Running, command: "vm prune --force", stages: []stage{remove("b")}, sameBoot: a},
 		{name: "rm", command: "vm rm a", stages: []stage{remove("a")}},
 		{name: "rm-running", from: spec.Running, command: "vm rm a", stages: []stage{remove("a")}},
 		{name: "snapshot", command: "vm snapshot a --tag s3", stages: []stage{takeSnapshot}, refusal: conflict},

@@ -34,8 +34,8 @@ func CheckNetworkLog(ctx context.Context, s *store.Store, name string) error {
 	return nil
 }
 
-// NetworkLog writes what a user-mode guest was allowed and refused since its latest start. With follow it goes on until the VM stops.
-func NetworkLog(ctx context.Context, s *store.Store, name string, follow bool, out io.Writer) error {
+// networkLog writes what a user-mode guest was allowed and refused since its latest start.
+func networkLog(ctx context.Context, s *store.Store, name string, o LogOptions, out io.Writer) error {
 	if err := CheckNetworkLog(ctx, s, name); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func NetworkLog(ctx context.Context, s *store.Store, name string, follow bool, o
 		return err
 	}
 	defer reader.Close()
-	return readLogs(ctx, s.Run(name), follow, func(last bool) error {
+	return readLogs(ctx, s.Run(name), o, out, func(out io.Writer, last bool) error {
 		return reader.Lines(last, func(line string) error {
 			text := bootwatch.PlainText(line) // such as the note on dropped lines
 			if entry, ok := usernet.ParseEntry(line); ok {

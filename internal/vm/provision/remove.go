@@ -29,11 +29,12 @@ func BeginRemoval(s *store.Store) *Removal { return &Removal{store: s} }
 // End frees the layers that only the removed VMs needed, also after a cancellation.
 func (r *Removal) End(ctx context.Context) { r.store.Layers.Drop(ctx, r.files) }
 
-// Remove is a Removal of one VM.
+// Remove is a Removal of one VM, which says nothing of a missing one.
 func Remove(ctx context.Context, s *store.Store, name string, force bool) error {
 	removal := BeginRemoval(s)
 	defer removal.End(ctx)
-	return removal.Remove(ctx, name, force)
+	_, err := removal.removeNamed(ctx, name, force)
+	return err
 }
 
 // RemoveInstance is a forced Remove of the VM with this vmid, never of a later one with its name.
@@ -72,25 +73,34 @@ func RemoveLocked(ctx context.Context, vm *store.Locked, force bool) error {
 	return removal.removeLocked(ctx, vm, force)
 }
 
-// Remove ends a VM at once and removes it with its network. A missing one is no error.
+// Remove ends a VM at once and removes it with its network. A missing one is a notice, and no error.
 // With force it also removes one that is broken, or whose network will not tear down,
 // and cuts the power without waiting for another command's work on the VM.
 func (r *Removal) Remove(ctx context.Context, name string, force bool) error {
-	_, err := r.store.Read(name)
+	found, err := r.removeNamed(ctx, name, force)
+	if !found && err == nil {
+		event.Noticef(ctx, "nothing was removed: vm %q not found", name)
+	}
+	return err
+}
+
+func (r *Removal) removeNamed(ctx context.Context, name string, force bool) (found bool, err error) {
+	_, err = r.store.Read(name)
 	if errors.Is(err, store.ErrMissing) && spec.IsName(name) {
 		if err := r.store.CheckNotUpstream(name); err != nil {
-			return err
+			return false, err
 		}
 	}
 	vm, err := power.LockToRemove(ctx, r.store, name, force)
 	if errors.Is(err, store.ErrMissing) {
-		return nil
+		return false, nil
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer vm.Unlock()
-	return r.removeStored(ctx, vm, force)
+	_, err = r.store.Read(name) // the holder of the lock may have made or removed it
+	return !errors.Is(err, store.ErrMissing), r.removeStored(ctx, vm, force)
 }
 
 // removeStored removes whatever is stored under a locked name.

@@ -6,6 +6,7 @@ import { failedStartBanner, listPanel, pendingRows } from './details.js';
 import { button, fill, h, iconButton, keyed, notice } from './dom.js';
 import { bytes, capital, date, memory, sentence } from './format.js';
 import { store } from './store.js';
+import { usage, usageRows } from './usage.js';
 import * as verbs from './verbs.js';
 import { viewer } from './viewer.js';
 
@@ -60,13 +61,15 @@ export function vmPage(name) {
   const failedStart = failedStartBanner();
   const pending = listPanel('At the next start');
   const labels = listPanel('Labels');
+  const inUse = listPanel('In use');
+  const stats = usage(vmPath(name, '/stats'), () => Boolean(store.vms.get(name)?.pid), update);
   const take = button('Take', 'camera', () => verbs.snapshot(store.vms.get(name)), 'quiet');
   const history = h('section.panel', h('header.row', h('h2', 'Snapshots'), take), snapshots.element);
   const page = h('div.machine',
     h('div.heading', h('div.row.grow', h('a.back', { href: '#/vms' }, 'VMs'), h('h1.name', name), pill), h('div.actions', power, more),
       failedStart.element),
     screen.element,
-    h('aside.side', pending.element, h('section.panel', h('header.row', h('h2', 'Details')), details), labels.element, history));
+    h('aside.side', pending.element, h('section.panel', h('header.row', h('h2', 'Details')), details), labels.element, history, inUse.element));
   const missing = notice('search', 'There is no such VM', `“${name}” has been removed, or never was on this host.`,
     button('Show all VMs', null, () => { location.hash = '#/vms'; }));
   const element = h('div.whole');
@@ -82,9 +85,15 @@ export function vmPage(name) {
     showFacts(vm, () => facts(vm));
     failedStart.update(vm.failed_start);
     pending.update(pendingRows(vm.pending));
+    inUse.update(verbs.isOn(vm) ? usageRows(stats.of(vm)) : []);
     labels.update(Object.entries(vm.labels ?? {}));
     snapshots.update(vm);
     history.hidden = Boolean(vm.error);
   }
-  return { title: name, element, update, close: screen.close };
+
+  function close() {
+    screen.close();
+    stats.close();
+  }
+  return { title: name, element, update, close };
 }

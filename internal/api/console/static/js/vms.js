@@ -8,22 +8,25 @@ import { byName, store } from './store.js';
 import { taskRows } from './taskrows.js';
 import { thumbnails } from './thumbnails.js';
 import { pull } from './transfers.js';
+import { usage, usageLine } from './usage.js';
 import { create, isOn, vmLink } from './verbs.js';
 
-function card(name, pictures) {
+function card(name, pictures, stats) {
   const { pill, power, more, update } = controls(name);
   const frame = h('a.thumbnail', { href: vmLink(name), tabindex: -1, 'aria-hidden': 'true' }, icon('screen'));
   const hardware = h('p.muted.clip');
   const origin = h('p.muted.name');
+  const inUse = h('p.muted.clip.usage');
   const paused = h('p.paused.row', icon('pause'), 'The host’s disk is full');
   const failedStart = h('p.failed.row', icon('alert'), 'The last start failed');
   let shown;
   return {
     element: h('li.card.panel', { 'data-vm': name }, frame, h('div.card-body',
       h('div.row', h('h2.name', h('a', { href: vmLink(name) }, name)), pill),
-      hardware, origin, paused, failedStart, h('div.actions', power, more))),
+      hardware, origin, inUse, paused, failedStart, h('div.actions', power, more))),
     update(vm) {
       update(vm);
+      inUse.textContent = usageLine(stats.of(vm));
       if (vm === shown) return;
       shown = vm;
       pictures.set(frame, name, isOn(vm));
@@ -55,6 +58,7 @@ function census(vms) {
 
 export function vmsPage() {
   const pictures = thumbnails();
+  const stats = usage('stats', () => [...store.vms.values()].some(isOn), update);
   const cards = new Map();
   const summary = h('p.muted');
   const filter = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter VMs', oninput: update });
@@ -74,7 +78,7 @@ export function vmsPage() {
     const wanted = filter.value.trim().toLowerCase();
     const found = all.filter((vm) => `${vm.name} ${vm.image} ${vm.state} ${condition(vm).label}`.toLowerCase().includes(wanted));
     for (const vm of found) {
-      if (!cards.has(vm.name)) cards.set(vm.name, card(vm.name, pictures));
+      if (!cards.has(vm.name)) cards.set(vm.name, card(vm.name, pictures, stats));
       cards.get(vm.name).update(vm);
     }
     arrange(list, found.map((vm) => cards.get(vm.name).element));
@@ -83,6 +87,11 @@ export function vmsPage() {
     showEmpty([found.length, all.length, store.images.size, wanted].join(), () => found.length === 0 && emptyNotice(wanted));
   }
 
+  function close() {
+    pictures.close();
+    stats.close();
+  }
+
   const heading = h('div.heading', h('div.grow', h('h1', 'Virtual machines'), summary), filter, button('New VM', 'plus', () => create(), 'primary'));
-  return { title: 'VMs', element: h('div.listing', heading, making.element, list, empty), update, close: pictures.close };
+  return { title: 'VMs', element: h('div.listing', heading, making.element, list, empty), update, close };
 }
