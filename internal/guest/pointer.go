@@ -58,6 +58,9 @@ func (c Click) button() qemu.Button { return qemu.Button(cmp.Or(c.Button, "left"
 
 func (c Click) scrolls() bool { return c.Scroll != nil || c.ScrollX != nil }
 
+// IsPlain reports whether the click is one, two or three presses, and no drag, scroll or half of a press.
+func (c Click) IsPlain() bool { return !c.Down && !c.Up && c.DragTo == nil && !c.scrolls() }
+
 // kinds returns the options given of those that exclude each other.
 func (c Click) kinds() []vocab.Field {
 	var given []vocab.Field

@@ -18,9 +18,6 @@ import (
 // MaxPhrase is the most characters that a phrase may have.
 const MaxPhrase = 500
 
-// minConfidence is what Tesseract must have in each word of a match that is to be clicked.
-const minConfidence = 50
-
 // The options of a Query, as messages name them.
 const (
 	partialField vocab.Field = "partial"
@@ -55,32 +52,54 @@ type Match struct {
 	Box  Box    `json:"box" jsonschema:"where the words are; of a wrapped phrase, those on its first line"`
 	Line string `json:"line" jsonschema:"the whole line in which the words begin"`
 
-	whole      bool // the words are all of a label
-	confidence int  // the least of the words'
+	whole  bool // the words are all of a label
+	tokens []token
 }
 
 // Find returns the places that show a phrase as whole words, in reading order.
-// Case, accents, the style of quotes and the punctuation around words do not count.
+// Case, accents, quotes, the punctuation around words and the spaces between letters do not count.
 func (s Screen) Find(phrase string) []Match {
-	var wanted []string
+	var wanted []rune
 	for word := range strings.FieldsSeq(phrase) {
-		if key := keyOf(word); key != "" {
-			wanted = append(wanted, key)
-		}
+		wanted = appendKey(wanted, keyOf(word))
 	}
 	if len(wanted) == 0 {
 		return nil
 	}
 	var matches []Match
 	for _, label := range s.labels() {
-		for start := 0; start+len(wanted) <= len(label); start++ {
-			run := label[start : start+len(wanted)]
-			if slices.EqualFunc(run, wanted, func(t token, key string) bool { return looksLike(t.key, key) }) {
-				matches = append(matches, matchOf(run, len(run) == len(label)))
+		for start := range label {
+			if count := wordsThatSpell(label[start:], wanted); count > 0 {
+				matches = append(matches, matchOf(label[start:start+count], count == len(label)))
 			}
 		}
 	}
 	return matches
+}
+
+// wordsThatSpell returns how many of the first tokens spell what is wanted, or 0.
+func wordsThatSpell(tokens []token, wanted []rune) int {
+	var spelled []rune
+	for i, t := range tokens {
+		spelled = appendKey(spelled, t.key)
+		if len(spelled) > len(wanted) || !slices.EqualFunc(spelled, wanted[:len(spelled)], looksLike) {
+			return 0
+		}
+		if len(spelled) == len(wanted) {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// appendKey joins words with no space, since Tesseract loses spaces in small text and adds them in a terminal's.
+// Two numbers keep theirs.
+func appendKey(text []rune, key string) []rune {
+	more := []rune(key)
+	if len(text) > 0 && len(more) > 0 && unicode.IsDigit(text[len(text)-1]) && unicode.IsDigit(more[0]) {
+		text = append(text, ' ')
+	}
+	return append(text, more...)
 }
 
 // token is a word in its line.
@@ -108,12 +127,11 @@ func (s Screen) labels() [][]token {
 
 func matchOf(run []token, isAll bool) Match {
 	first := run[0].line
-	match := Match{Line: first.Text, whole: isAll && !first.partlyRead, confidence: 100}
+	match := Match{Line: first.Text, whole: isAll && !first.partlyRead, tokens: run}
 	var box image.Rectangle
 	var words []Word
 	for _, t := range run {
 		words = append(words, t.Word)
-		match.confidence = min(match.confidence, t.Confidence)
 		if t.line == first {
 			box = box.Union(t.Box.Rectangle())
 		}
@@ -125,6 +143,7 @@ func matchOf(run []token, isAll bool) Match {
 
 // keyOf returns what counts of a word. Marks within it stay, since 1.5 is not 15.
 func keyOf(word string) string {
+	const punctuation = ".,:;!?"
 	plain := strings.Map(func(r rune) rune {
 		switch {
 		case unicode.In(r, unicode.Mn, unicode.Cf), strings.ContainsRune("'‘’`\"“”", r):
@@ -134,22 +153,23 @@ func keyOf(word string) string {
 		}
 		return r
 	}, norm.NFKD.String(word)) // this also spells out ligatures and the ellipsis
-	return strings.TrimRight(strings.TrimLeft(plain, "(["), ".,:;!?)]")
-}
-
-// looksLike compares two keys in any case. In the fonts of macOS, I and l are the same bar.
-func looksLike(a, b string) bool {
-	const bars = "Il|"
-	return slices.EqualFunc([]rune(a), []rune(b), func(a, b rune) bool {
-		return unicode.ToLower(a) == unicode.ToLower(b) || strings.ContainsRune(bars, a) && strings.ContainsRune(bars, b)
-	})
-}
-
-// Pick returns the one place that a query names. It never guesses: if in doubt, it returns an error that says what was seen.
-func (s Screen) Pick(q Query) (Match, error) {
-	if err := q.Check(); err != nil {
-		return Match{}, err
+	plain = strings.TrimRight(plain, punctuation)
+	inner := strings.Trim(plain, "()[]")
+	// A lone bracket after a digit is how Tesseract often reads a last 1.
+	if last, _ := utf8.DecodeLastRuneInString(inner); unicode.IsDigit(last) && strings.HasPrefix(plain, inner) {
+		return plain
 	}
+	return strings.TrimRight(inner, punctuation)
+}
+
+// looksLike compares two characters in any case. In the fonts of macOS, I and l are the same bar.
+func looksLike(a, b rune) bool {
+	const bars = "Il|"
+	return unicode.ToLower(a) == unicode.ToLower(b) || strings.ContainsRune(bars, a) && strings.ContainsRune(bars, b)
+}
+
+// pick returns the one match that a query names, or an error that says what was seen.
+func (s Screen) pick(q Query) (Match, error) {
 	all := s.Find(q.Phrase)
 	matches := slices.DeleteFunc(slices.Clone(all), func(m Match) bool { return !m.whole && !q.Partial })
 	switch {
@@ -164,15 +184,10 @@ func (s Screen) Pick(q Query) (Match, error) {
 	case q.Index != nil && *q.Index > len(matches):
 		return Match{}, fault.NotFound.Errorf("%s is %d, but the screen shows only these: %s", indexField, *q.Index, listMatches(matches))
 	}
-	match := matches[0]
 	if q.Index != nil {
-		match = matches[*q.Index-1]
+		return matches[*q.Index-1], nil
 	}
-	if match.confidence < minConfidence {
-		at := match.Box.Center()
-		return Match{}, fault.NotFound.Errorf("the text at %d,%d may be %q, but is too unclear to be sure", at.X, at.Y, q.Phrase)
-	}
-	return match, nil
+	return matches[0], nil
 }
 
 // mostListed bounds the lines and matches in a message.

@@ -15,6 +15,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 0, "the seed of the first screen")
 	screens   = flag.Uint64("screens", 6, "how many screens to draw")
+	thorough  = flag.Bool("thorough", false, "take the second looks at each match, as a click does; ten times slower")
 	pictures  = flag.String("pictures", "", "save the screens in this `FOLDER`")
 )
 
@@ -56,12 +57,24 @@ func TestHitRate(t *testing.T) {
 		scene := newScene(t, seed)
 		scene.save(seed)
 		screen := must[Screen](t)(Read(t.Context(), scene.picture))
+		click := func(label string) (Match, error) {
+			query := Query{Phrase: typed(label)}
+			match, err := screen.pickClear(query)
+			if err == nil && *thorough { // the second looks only refuse, so no wrong click needs them to show
+				err = confirm(t.Context(), match, query)
+			}
+			return match, err
+		}
 		for _, target := range scene.targets {
-			match, err := screen.Pick(Query{Phrase: typed(target.text)})
+			match, err := click(target.text)
+			if err == nil && !match.Box.Center().In(target.area) {
+				t.Errorf("seed %d: a wrong click for %q, on %q at %v", seed, target.text, match.Line, match.Box)
+			}
+			if target.isCovered {
+				continue
+			}
 			if err != nil {
 				t.Logf("seed %d: missed a %s: %.170v", seed, target.kind, err)
-			} else if !match.Box.Center().In(target.area) {
-				t.Errorf("seed %d: a wrong click for %q, on %+v", seed, target.text, match)
 			}
 			results.count(err == nil, labels, target.kind, fmt.Sprintf("all in %s mode at %dx", scene.theme.name, scene.scale))
 		}
@@ -69,9 +82,9 @@ func TestHitRate(t *testing.T) {
 			if slices.ContainsFunc(scene.targets, func(drawn target) bool { return drawn.text == label }) {
 				continue
 			}
-			match, err := screen.Pick(Query{Phrase: typed(label)})
+			match, err := click(label)
 			if err == nil {
-				t.Errorf("seed %d: a wrong click for the absent %q, on %+v", seed, label, match)
+				t.Errorf("seed %d: a wrong click for the absent %q, on %q at %v", seed, label, match.Line, match.Box)
 			}
 			results.count(err != nil, absent)
 		}

@@ -15,21 +15,30 @@ const (
 // group is shapes in a row. Its own shape is the box around them, with the highest of their contrasts.
 type group struct {
 	shape
-	parts []image.Rectangle
+	parts   []image.Rectangle
+	tallest int             // the height of its tallest part
+	last    image.Rectangle // the part that reaches furthest to the right
 }
 
 func (g *group) add(other *group) {
+	if other.box.Dx() > g.box.Dx() {
+		g.paper = other.paper
+	}
+	if other.last.Max.X > g.last.Max.X {
+		g.last = other.last
+	}
 	g.box = g.box.Union(other.box)
+	g.tallest = max(g.tallest, other.tallest)
 	g.contrast = max(g.contrast, other.contrast)
 	g.parts = append(g.parts, other.parts...)
 	other.parts = nil
 }
 
 // findStrips returns the parts of the screen that may be lines of text, in reading order.
-func findStrips(grey *image.Gray) []strip {
+func findStrips(grey *image.Gray, shapes []shape) []strip {
 	var groups []*group
-	for _, s := range findShapes(grey) {
-		groups = append(groups, &group{s, []image.Rectangle{s.box}})
+	for _, s := range shapes {
+		groups = append(groups, &group{s, []image.Rectangle{s.box}, s.box.Dy(), s.box})
 	}
 	// Letters go first. Only then can a comma beside a word be told from a word beside an icon.
 	groups = join(groups, grey.Rect.Dy(), areNeighbours)
@@ -38,12 +47,10 @@ func findStrips(grey *image.Gray) []strip {
 	})
 	var strips []strip
 	for _, g := range groups {
-		box := g.withoutCheckbox()
-		if box.Dy() < minTextHeight || box.Dy() > maxTextHeight {
-			continue
-		}
-		if s, ok := measureStrip(grey, box); ok {
-			strips = append(strips, s)
+		for _, parts := range g.splitAtDividers(grey) {
+			if s, ok := stripOf(grey, parts); ok {
+				strips = append(strips, s)
+			}
 		}
 	}
 	sortForReading(strips)
@@ -88,21 +95,37 @@ func gap(a, b image.Rectangle) int { return max(a.Min.X, b.Min.X) - min(a.Max.X,
 func sharedRows(a, b image.Rectangle) int { return min(a.Max.Y, b.Max.Y) - max(a.Min.Y, b.Min.Y) }
 
 // areNeighbours reports whether two groups are text of one size and one line, at most a wide space apart.
-func areNeighbours(a, b *group) bool {
-	short := min(a.box.Dy(), b.box.Dy())
-	tall := max(a.box.Dy(), b.box.Dy())
-	return 10*tall <= 22*short &&
-		2*sharedRows(a.box, b.box) > short &&
-		gap(a.box, b.box) <= tall &&
-		4*min(a.contrast, b.contrast) >= max(a.contrast, b.contrast)
+func areNeighbours(left, right *group) bool {
+	// An icon at its start makes a line taller than its letters, so its last letter counts too.
+	isNext := areAlikeAndClose(left.box, right.box) || areAlikeAndClose(left.last, right.box)
+	return isNext && fitOneLine(left, right) && haveOneColour(left, right)
+}
+
+func areAlikeAndClose(a, b image.Rectangle) bool {
+	short := min(a.Dy(), b.Dy())
+	tall := max(a.Dy(), b.Dy())
+	return 10*tall <= 22*short && 2*sharedRows(a, b) > short && gap(a, b) <= tall
+}
+
+// fitOneLine keeps a group from growing up and down without end, as it would in a photograph.
+func fitOneLine(a, b *group) bool {
+	return 5*a.box.Union(b.box).Dy() <= 8*max(a.tallest, b.tallest)
+}
+
+// haveOneColour tells a letter from a faint divider beside it, and from the text on another background.
+func haveOneColour(a, b *group) bool {
+	faint := min(a.contrast, b.contrast)
+	strong := max(a.contrast, b.contrast)
+	return 3*faint >= strong && 2*abs(a.paper-b.paper) <= strong
 }
 
 // isMarkOf reports whether a group is a dot, an accent or punctuation that belongs to a text.
 func isMarkOf(mark, text *group) bool {
-	height := text.box.Dy()
-	isSmall := 2*mark.box.Dy() <= height && 2*mark.box.Dx() <= 3*height && len(mark.parts) <= 3
-	isIcon := len(text.parts) == 1 && height > maxTouchingHeight
-	if !isSmall || isIcon {
+	height := text.tallest
+	isSmall := 2*mark.box.Dy() <= text.box.Dy() && 2*mark.box.Dx() <= 3*height && len(mark.parts) <= 3
+	isWord := mark.box.Dy() > minTextHeight+1 && mark.box.Dx() > mark.box.Dy()
+	isIcon := height > maxTouchingHeight && (len(text.parts) == 1 || 4*text.box.Dx() < 5*height)
+	if !isSmall || isWord || isIcon || 5*mark.contrast < text.contrast || !fitOneLine(mark, text) {
 		return false
 	}
 	if sharedRows(mark.box, text.box) > 0 {
@@ -110,31 +133,6 @@ func isMarkOf(mark, text *group) bool {
 	}
 	isJustAbove := mark.box.Min.Y < text.box.Min.Y && text.box.Min.Y-mark.box.Max.Y <= height/5
 	return isJustAbove && gap(mark.box, text.box) < 0 && mark.box.Dx() <= height/2
-}
-
-// withoutCheckbox returns the group's box, less a checkbox, a radio button or an icon before the text.
-// That is a square which, unlike a letter, reaches both above the text and below its baseline.
-func (g *group) withoutCheckbox() image.Rectangle {
-	square := slices.MinFunc(g.parts, func(a, b image.Rectangle) int { return cmp.Compare(a.Min.X, b.Min.X) })
-	var text image.Rectangle
-	var bottoms []int
-	for _, part := range g.parts {
-		if part.Min.X >= square.Max.X {
-			text = text.Union(part)
-			bottoms = append(bottoms, part.Max.Y)
-		}
-	}
-	if text.Empty() {
-		return g.box
-	}
-	slices.Sort(bottoms)
-	isSquare := 6*abs(square.Dx()-square.Dy()) <= square.Dy()
-	isApart := 5*gap(square, text) >= square.Dy()
-	reachesBelow := square.Max.Y > bottoms[len(bottoms)/2] || square.Dy() > text.Dy()
-	if isSquare && isApart && square.Min.Y < text.Min.Y && reachesBelow && 5*square.Dy() >= 6*(text.Dy()-text.Dy()/4) {
-		return text
-	}
-	return g.box
 }
 
 // sortForReading orders strips by rows, and from left to right within a row.

@@ -14,7 +14,6 @@ import (
 	"unicode"
 
 	"cocoon-macos/internal/fault"
-	"cocoon-macos/internal/wait"
 )
 
 // The limits of one reading. A guest chooses what its screen shows, so each is needed.
@@ -54,6 +53,7 @@ type Line struct {
 	Label int    `json:"label" jsonschema:"numbers the labels from 1; the lines of a wrapped label or a paragraph share a number"`
 	Words []Word `json:"words" jsonschema:"from left to right"`
 
+	strip      strip
 	partlyRead bool // the line, or its paragraph, has ink that gave no word
 }
 
@@ -62,6 +62,8 @@ type Screen struct {
 	Width  int    `json:"width" jsonschema:"of the screenshot, in pixels"`
 	Height int    `json:"height" jsonschema:"of the screenshot, in pixels"`
 	Lines  []Line `json:"lines" jsonschema:"from top to bottom, and from left to right within a row"`
+
+	shapes []shape
 }
 
 // Read returns the text in a picture whose top left pixel is 0,0. It takes at most Timeout.
@@ -71,19 +73,16 @@ func Read(ctx context.Context, picture *image.RGBA) (Screen, error) {
 		return Screen{}, fault.Conflict.Errorf("a screen of %dx%d is too large to read; the limit is 8192x4608", size.X, size.Y)
 	}
 	grey := toGrey(picture)
-	strips := findStrips(grey)
+	shapes := findShapes(grey)
+	strips := findStrips(grey, shapes)
 	if len(strips) > maxLines {
 		return Screen{}, fault.Conflict.Errorf("the screen has %d lines or other details, and at most %d can be read", len(strips), maxLines)
 	}
-	var words [][]Word
-	err := wait.Within(ctx, Timeout, "Tesseract did not read the screen", func(ctx context.Context) (err error) {
-		words, err = readStrips(ctx, grey, strips)
-		return err
-	})
+	words, err := readStrips(ctx, strips)
 	if err != nil {
 		return Screen{}, err
 	}
-	return Screen{Width: size.X, Height: size.Y, Lines: linesOf(strips, words)}, nil
+	return Screen{Width: size.X, Height: size.Y, Lines: linesOf(strips, words), shapes: shapes}, nil
 }
 
 func toGrey(colour *image.RGBA) *image.Gray {
@@ -116,7 +115,7 @@ func linesOf(strips []strip, words [][]Word) []Line {
 		}
 		paragraph := paragraphs[i]
 		labels[paragraph] = cmp.Or(labels[paragraph], len(labels)+1)
-		lines = append(lines, Line{Text: text, Box: boxOf(s.box), Label: labels[paragraph], Words: words[i], partlyRead: partlyRead[paragraph]})
+		lines = append(lines, Line{Text: text, Box: boxOf(s.box), Label: labels[paragraph], Words: words[i], strip: s, partlyRead: partlyRead[paragraph]})
 	}
 	return lines
 }

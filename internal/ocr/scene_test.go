@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,7 +55,7 @@ var families = [][]string{
 	{"Delete", "Deleted", "Select", "Deselect"},
 	{"Mail", "Mall", "Main", "Fail"},
 	{"Lock", "Unlock", "Look", "Clock"},
-	{"Update to 15.1", "Update to 15.7", "Update to 151"},
+	{"Update to 15.1", "Update to 15.7", "Update to 151", "Update to 15"},
 	{"Shut Down", "Sleep", "Skip", "Stop", "Step"},
 	{"Move to Trash", "Empty Trash", "Trash"},
 	{"Enable Location Services", "Disable Location Services", "Location"},
@@ -83,6 +84,7 @@ var sentences = []string{
 type target struct {
 	text, kind string
 	area       image.Rectangle
+	isCovered  bool // by the pointer, so it need not be hit
 }
 
 // scene is a desktop with a menu bar, an open menu, an alert and a window of settings. Its sizes are in points.
@@ -123,7 +125,7 @@ func newScene(t *testing.T, seed uint64) *scene {
 	sizes := []image.Point{{1280, 800}, {1440, 900}, {1920, 1080}}
 	size := sizes[s.random.IntN(len(sizes))]
 	s.picture = image.NewRGBA(image.Rectangle{Max: size.Mul(s.scale)})
-	for _, i := range s.random.Perm(len(families))[:9] {
+	for _, i := range s.random.Perm(len(families))[:10] {
 		s.unused = append(s.unused, families[i]...)
 	}
 	s.random.Shuffle(len(s.unused), func(i, j int) { s.unused[i], s.unused[j] = s.unused[j], s.unused[i] })
@@ -133,6 +135,7 @@ func newScene(t *testing.T, seed uint64) *scene {
 	s.drawMenu(image.Pt(20+s.random.IntN(40), 26))
 	s.drawAlert(image.Pt(300+s.random.IntN(40), 60+s.random.IntN(size.Y-500)))
 	s.drawSettings(image.Pt(640+s.random.IntN(size.X-1260), 60+s.random.IntN(size.Y-400)))
+	s.drawPointer()
 	return s
 }
 
@@ -178,9 +181,18 @@ func (s *scene) panel(area image.Rectangle, radius int, colour color.RGBA) {
 	s.fill(area, radius, colour)
 }
 
+// kernedFace scales the kerning to the text's size. Package opentype does not, and so would draw letters over each other.
+type kernedFace struct {
+	font.Face
+	pixels, unitsPerEm fixed.Int26_6
+}
+
+func (f kernedFace) Kern(a, b rune) fixed.Int26_6 { return f.Face.Kern(a, b) * f.pixels / f.unitsPerEm }
+
 // face has no hinting, like the text of macOS.
 func (s *scene) face(f *opentype.Font, size int) font.Face {
-	return must[font.Face](s.t)(opentype.NewFace(f, &opentype.FaceOptions{Size: float64(size * s.scale), DPI: 72}))
+	face := must[font.Face](s.t)(opentype.NewFace(f, &opentype.FaceOptions{Size: float64(size * s.scale), DPI: 72}))
+	return kernedFace{face, fixed.I(size * s.scale), fixed.Int26_6(f.UnitsPerEm())}
 }
 
 func (s *scene) width(face font.Face, text string) int {
@@ -201,7 +213,7 @@ func (s *scene) nextLabel() string {
 }
 
 func (s *scene) addTarget(text, kind string, size int, area image.Rectangle) {
-	s.targets = append(s.targets, target{text, fmt.Sprintf("%s, %d px", kind, size), s.pixels(area)})
+	s.targets = append(s.targets, target{text: text, kind: fmt.Sprintf("%s, %d px", kind, size), area: s.pixels(area)})
 }
 
 func (s *scene) drawMenuBar(width int) {
@@ -253,7 +265,7 @@ func (s *scene) drawParagraph(face font.Face, pitch, left, right, y int, colour 
 	return y
 }
 
-// drawButton draws the next label on a button of one of four styles.
+// drawButton draws a button. Its style is 0 for plain, 1 for blue, 2 for grey and 3 for disabled.
 func (s *scene) drawButton(area image.Rectangle, style, size int, label string) {
 	fill, colour, kind := s.theme.button, s.theme.text, "button"
 	switch style {
@@ -283,7 +295,7 @@ func (s *scene) drawAlert(at image.Point) {
 }
 
 func (s *scene) drawSettings(at image.Point) {
-	s.panel(image.Rect(0, 0, 610, 260).Add(at), 10, s.theme.window)
+	s.panel(image.Rect(0, 0, 610, 300).Add(at), 10, s.theme.window)
 	for i, light := range []color.RGBA{{255, 95, 87, 255}, {254, 188, 46, 255}, {40, 200, 64, 255}} {
 		s.fill(image.Rect(10+20*i, 8, 22+20*i, 20).Add(at), 6, light)
 	}
@@ -292,6 +304,9 @@ func (s *scene) drawSettings(at image.Point) {
 	for i, size := range []int{13, 13, 11} {
 		s.drawCheckbox(at.Add(image.Pt(30, 100+22*i)), size)
 	}
+	s.drawTabs(at.Add(image.Pt(16, 262)))
+	s.drawSidebarItem(at.Add(image.Pt(380, 44)), color.RGBA{255, 59, 48, 255})
+	s.drawSidebarItem(at.Add(image.Pt(380, 74)), grey(20))
 	label, face := s.nextLabel(), s.face(s.regular, 11)
 	s.write(face, at.Add(image.Pt(380, 120)), s.theme.secondaryText, label)
 	s.addTarget(label, "secondary label", 11, image.Rect(380, 108, 380+s.width(face, label), 124).Add(at))
@@ -318,4 +333,56 @@ func (s *scene) drawCheckbox(at image.Point, size int) {
 	label, face := s.nextLabel(), s.face(s.regular, size)
 	s.write(face, at.Add(image.Pt(size+6, size-2)), s.theme.text, label)
 	s.addTarget(label, "checkbox", size, image.Rect(0, -2, size+6+s.width(face, label), size+3).Add(at))
+}
+
+// drawTabs draws three labels in one frame, with only a faint divider between two.
+func (s *scene) drawTabs(at image.Point) {
+	face := s.face(s.regular, 13)
+	labels := []string{s.nextLabel(), s.nextLabel(), s.nextLabel()}
+	const padding = 6
+	s.panel(image.Rect(0, 0, s.width(face, strings.Join(labels, ""))+6*padding+4, 24).Add(at), 6, s.theme.window)
+	for i, label := range labels {
+		tab := image.Rect(0, 0, s.width(face, label)+2*padding, 24).Add(at)
+		if i > 0 {
+			s.fill(image.Rect(0, 4, 1, 20).Add(at), 0, s.theme.border)
+		}
+		s.write(face, at.Add(image.Pt(padding, 17)), s.theme.text, label)
+		s.addTarget(label, "tab", 13, tab)
+		at.X = tab.Max.X + 1
+	}
+}
+
+// drawSidebarItem draws the next label close behind a coloured icon, as in System Settings.
+func (s *scene) drawSidebarItem(at image.Point, colour color.RGBA) {
+	icon := image.Rect(0, 0, 20, 20).Add(at)
+	s.fill(icon, 5, colour)
+	s.fill(icon.Inset(4), 6, grey(255))
+	s.fill(icon.Inset(6), 4, colour)
+	label, face := s.nextLabel(), s.face(s.regular, 13)
+	s.write(face, at.Add(image.Pt(25, 15)), s.theme.text, label)
+	s.addTarget(label, "sidebar item", 13, image.Rect(0, -4, 25+s.width(face, label), 24).Add(at))
+}
+
+// drawPointer leaves the pointer on a button.
+func (s *scene) drawPointer() {
+	buttons := slices.DeleteFunc(slices.Clone(s.targets), func(t target) bool { return !strings.Contains(t.kind, "button") })
+	area := buttons[s.random.IntN(len(buttons))].area
+	s.drawArrow(boxOf(area).Center().Div(s.scale).Add(image.Pt(s.random.IntN(50)-30, s.random.IntN(10)-7)))
+}
+
+// drawArrow draws the pointer, black with a white outline.
+func (s *scene) drawArrow(tip image.Point) {
+	const length = 16
+	for _, layer := range []struct {
+		outline int
+		colour  color.RGBA
+	}{{1, grey(255)}, {0, grey(0)}} {
+		for y := range length {
+			s.fill(image.Rect(0, y, 1+y*2/3, y+1).Add(tip).Inset(-layer.outline), 0, layer.colour)
+		}
+	}
+	arrow := s.pixels(image.Rect(0, 0, length*2/3, length).Add(tip).Inset(-2))
+	for i, t := range s.targets {
+		s.targets[i].isCovered = t.area.Overlaps(arrow)
+	}
 }

@@ -1,6 +1,9 @@
 package ocr
 
-import "image"
+import (
+	"image"
+	"iter"
+)
 
 const (
 	// edgeStep is the least difference in grey between two neighbours that counts as an edge.
@@ -14,20 +17,14 @@ const (
 type shape struct {
 	box      image.Rectangle
 	contrast int // its lightest grey minus its darkest
+	paper    int // the grey around it
 }
 
 // findShapes returns the shapes that may be text, whatever their colour and background.
 func findShapes(grey *image.Gray) []shape {
-	edges := findEdges(grey)
 	var shapes []shape
-	var pixels []image.Point
-	for i, isEdge := range edges {
-		if !isEdge {
-			continue
-		}
-		pixels = takeConnected(edges, grey.Rect, image.Pt(i%grey.Stride, i/grey.Stride), pixels[:0])
-		found := shapeOf(grey, pixels)
-		if found.box.Dy() <= maxTextHeight && !isRule(found.box) && !isFrame(found.box, pixels) {
+	for pixels := range connectedRuns(findEdges(grey), grey.Rect) {
+		if found, ok := letterOf(grey, pixels); ok {
 			shapes = append(shapes, found)
 		}
 	}
@@ -47,17 +44,33 @@ func findEdges(grey *image.Gray) []bool {
 	return edges
 }
 
-// takeConnected appends to pixels the edges that are connected to start, and clears them.
-func takeConnected(edges []bool, bounds image.Rectangle, start image.Point, pixels []image.Point) []image.Point {
+// connectedRuns yields each set of marked pixels that touch, and clears the marks. It reuses the slice that it yields.
+func connectedRuns(marks []bool, bounds image.Rectangle) iter.Seq[[]image.Point] {
+	return func(yield func([]image.Point) bool) {
+		var pixels []image.Point
+		for i := range marks {
+			if !marks[i] {
+				continue
+			}
+			pixels = takeConnected(marks, bounds, image.Pt(i%bounds.Dx(), i/bounds.Dx()), pixels[:0])
+			if !yield(pixels) {
+				return
+			}
+		}
+	}
+}
+
+// takeConnected appends to pixels the marks that are connected to start, and clears them.
+func takeConnected(marks []bool, bounds image.Rectangle, start image.Point, pixels []image.Point) []image.Point {
 	width := bounds.Dx()
-	edges[start.Y*width+start.X] = false
+	marks[start.Y*width+start.X] = false
 	pixels = append(pixels, start)
 	for next := 0; next < len(pixels); next++ {
 		around := pixelAt(pixels[next]).Inset(-1).Intersect(bounds)
 		for y := around.Min.Y; y < around.Max.Y; y++ {
 			for x := around.Min.X; x < around.Max.X; x++ {
-				if edges[y*width+x] {
-					edges[y*width+x] = false
+				if marks[y*width+x] {
+					marks[y*width+x] = false
 					pixels = append(pixels, image.Pt(x, y))
 				}
 			}
@@ -68,7 +81,8 @@ func takeConnected(edges []bool, bounds image.Rectangle, start image.Point, pixe
 
 func pixelAt(p image.Point) image.Rectangle { return image.Rect(p.X, p.Y, p.X+1, p.Y+1) }
 
-func shapeOf(grey *image.Gray, pixels []image.Point) shape {
+// letterOf returns the shape of some edges, and reports false if it cannot be text.
+func letterOf(grey *image.Gray, pixels []image.Point) (shape, bool) {
 	var box image.Rectangle
 	darkest, lightest := 255, 0
 	for _, p := range pixels {
@@ -77,7 +91,11 @@ func shapeOf(grey *image.Gray, pixels []image.Point) shape {
 		darkest = min(darkest, value)
 		lightest = max(lightest, value)
 	}
-	return shape{box, lightest - darkest}
+	if box.Dy() > maxTextHeight || isRule(box) || isFrame(box, pixels) {
+		return shape{}, false
+	}
+	around := greysAround(grey, box)
+	return shape{box, lightest - darkest, around[len(around)/2]}, true
 }
 
 // isRule reports whether a shape is a separator: longer than any dash, or taller and thinner than any letter.
@@ -91,7 +109,8 @@ func isFrame(box image.Rectangle, pixels []image.Point) bool {
 	if height < 12 || box.Dx() < height*3/2 {
 		return false
 	}
-	if box.Dx() >= 2*height && 5*len(pixels) < box.Dx()*height { // letters that touch are far denser
+	percentFilled := 100 * len(pixels) / (box.Dx() * height) // letters that touch fill about half of their box
+	if box.Dx() >= 2*height && percentFilled < 20 || box.Dx() >= 5*height && height >= 16 && percentFilled < 33 {
 		return true
 	}
 	middle := image.Rect(box.Min.X+height*2/5, box.Min.Y+height/3, box.Max.X-height*2/5, box.Max.Y-height/3)

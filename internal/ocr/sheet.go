@@ -7,15 +7,26 @@ import (
 	"slices"
 
 	"golang.org/x/image/draw"
+
+	"cocoon-macos/internal/wait"
 )
 
 // The layout of a sheet, in its own pixels.
 const (
-	sheetAscent = 28 // the height of a capital
 	sheetMargin = 24
 	// Tesseract refuses a picture with a side over 32,767.
 	maxSheetSide = 30000
+	// maxSheetPixels bounds Tesseract's memory. It leaves room for the largest strip.
+	maxSheetPixels = 20_000_000
 )
+
+// zoom is the shape in which a strip is drawn on a sheet.
+type zoom struct {
+	ascent  float64 // the height of a capital
+	stretch float64 // how much wider than on the screen the letters are, for their height
+}
+
+var firstLook = zoom{ascent: 30, stretch: 1.1}
 
 // placement is where a strip is drawn on a sheet.
 type placement struct {
@@ -37,9 +48,11 @@ func layOut(strips []strip) (placements []placement, size image.Point) {
 	for _, s := range strips {
 		from := s.box.Inset(-1)
 		ascent := max(s.ascent(), s.box.Dy()*3/5)
-		scale := min(sheetAscent/float64(ascent), maxSheetSide/float64(from.Dx()))
-		scaled := image.Pt(int(math.Ceil(float64(from.Dx())*scale)), int(math.Ceil(float64(from.Dy())*scale)))
-		if size.Y+scaled.Y > maxSheetSide {
+		scale := s.zoom.ascent / float64(ascent)
+		width := min(maxSheetSide, float64(from.Dx())*scale*s.zoom.stretch)
+		scaled := image.Pt(int(math.Ceil(width)), int(math.Ceil(float64(from.Dy())*scale)))
+		height := size.Y + scaled.Y
+		if height > maxSheetSide || height*max(size.X, scaled.X) > maxSheetPixels {
 			break
 		}
 		to := image.Rectangle{Max: scaled}.Add(image.Pt(sheetMargin, size.Y))
@@ -50,11 +63,11 @@ func layOut(strips []strip) (placements []placement, size image.Point) {
 }
 
 // blackOnWhite returns the strip with a white border of one pixel.
-func (s strip) blackOnWhite(grey *image.Gray) *image.Gray {
+func (s strip) blackOnWhite() *image.Gray {
 	picture := whitePicture(s.box.Inset(-1))
 	for y := s.box.Min.Y; y < s.box.Max.Y; y++ {
 		row := rowOf(picture, s.box, y)
-		for x, value := range rowOf(grey, s.box, y) {
+		for x, value := range rowOf(s.screen, s.box, y) {
 			row[x] = uint8(255 - s.darkness(value))
 		}
 	}
@@ -77,23 +90,34 @@ func drawScaled(sheet *image.Gray, to image.Rectangle, from *image.Gray) {
 	}
 }
 
-// readStrips returns the words of each strip, with their boxes on the screen.
-func readStrips(ctx context.Context, grey *image.Gray, strips []strip) ([][]Word, error) {
+// readStrips returns the words of each strip, with their boxes on the screen. It takes at most Timeout.
+func readStrips(ctx context.Context, strips []strip) ([][]Word, error) {
 	var all [][]Word
-	for len(all) < len(strips) {
-		rest := strips[len(all):]
-		placements, size := layOut(rest)
-		sheet := whitePicture(image.Rectangle{Max: size})
-		for i, p := range placements {
-			drawScaled(sheet, p.to, rest[i].blackOnWhite(grey))
+	err := wait.Within(ctx, Timeout, "Tesseract did not read the screen", func(ctx context.Context) error {
+		for len(all) < len(strips) {
+			words, err := readSheet(ctx, strips[len(all):])
+			if err != nil {
+				return err
+			}
+			all = append(all, words...)
 		}
-		words, err := recognize(ctx, sheet)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, wordsByStrip(words, placements)...)
+		return nil
+	})
+	return all, err
+}
+
+// readSheet reads as many of the strips as fit on one sheet.
+func readSheet(ctx context.Context, strips []strip) ([][]Word, error) {
+	placements, size := layOut(strips)
+	sheet := whitePicture(image.Rectangle{Max: size})
+	for i, p := range placements {
+		drawScaled(sheet, p.to, strips[i].blackOnWhite())
 	}
-	return all, nil
+	words, err := recognize(ctx, sheet)
+	if err != nil {
+		return nil, err
+	}
+	return wordsByStrip(words, placements), nil
 }
 
 func wordsByStrip(words []Word, placements []placement) [][]Word {

@@ -10,18 +10,23 @@ const minContrast = 20
 
 // strip is a part of the screen that may be one line of text.
 type strip struct {
+	screen     *image.Gray
 	box        image.Rectangle
 	paper, ink int // the greys of the background and of the text
 	baseline   int // the row just below the letters that have no tail
+	zoom       zoom
 }
 
 // ascent is the height of the tallest letter above the baseline.
 func (s strip) ascent() int { return s.baseline - s.box.Min.Y }
 
-// measureStrip reports false for a box that is too faint, is solid, or has no even background, as in a photograph.
+// measureStrip reports false for a box that is too small or large, is too faint, is solid, or has no even background, as in a photograph.
 func measureStrip(grey *image.Gray, box image.Rectangle) (strip, bool) {
+	if box.Dy() < minTextHeight || box.Dy() > maxTextHeight {
+		return strip{}, false
+	}
 	around := greysAround(grey, box)
-	s := strip{box: box, paper: around[len(around)/2]}
+	s := strip{screen: grey, box: box, zoom: firstLook, paper: around[len(around)/2]}
 	s.ink = s.paper
 	for y := box.Min.Y; y < box.Max.Y; y++ {
 		for _, value := range rowOf(grey, box, y) {
@@ -32,10 +37,10 @@ func measureStrip(grey *image.Gray, box image.Rectangle) (strip, bool) {
 	}
 	contrast := abs(s.ink - s.paper)
 	unevenness := around[len(around)*4/5] - around[len(around)/5]
-	if contrast < minContrast || 2*unevenness > contrast {
+	if contrast < minContrast || 4*unevenness > contrast {
 		return s, false
 	}
-	ink := s.inkOfRows(grey)
+	ink := s.inkOfRows()
 	s.baseline = box.Min.Y + rowsToBaseline(ink)
 	return s, !isSolid(box, ink)
 }
@@ -64,10 +69,10 @@ func (s strip) darkness(value uint8) int {
 }
 
 // inkOfRows returns the sum of the darkness in each row.
-func (s strip) inkOfRows(grey *image.Gray) []int {
+func (s strip) inkOfRows() []int {
 	ink := make([]int, s.box.Dy())
 	for i := range ink {
-		for _, value := range rowOf(grey, s.box, s.box.Min.Y+i) {
+		for _, value := range rowOf(s.screen, s.box, s.box.Min.Y+i) {
 			ink[i] += s.darkness(value)
 		}
 	}
@@ -93,12 +98,14 @@ func isSolid(box image.Rectangle, ink []int) bool {
 	return 2*box.Dx() > box.Dy() && 2*total > 255*box.Dx()*box.Dy()
 }
 
-// continues reports whether a strip is the next line of a paragraph. The items of a menu or a list are further apart.
+// continues reports whether a strip is the next line of a paragraph.
+// The items of a menu or a list are further apart, or too short to have wrapped.
 func (s strip) continues(above strip) bool {
 	pitch := s.baseline - above.baseline
 	ascent := max(s.ascent(), above.ascent())
 	isSimilar := ascent <= 2*min(s.ascent(), above.ascent()) && abs(s.paper-above.paper) < minContrast
-	return isSimilar && pitch > ascent && 10*pitch <= 18*ascent && gap(s.box, above.box) < 0
+	isNext := pitch > ascent && 10*pitch <= 18*ascent && gap(s.box, above.box) < 0
+	return isSimilar && isNext && above.box.Dx() >= 10*ascent
 }
 
 // isCoveredBy reports whether words were read from the strip's one end to its other, with no word missing between.
@@ -111,4 +118,24 @@ func (s strip) isCoveredBy(words []Word) bool {
 		reached = word.Box.X + word.Box.Width
 	}
 	return len(words) > 0 && s.box.Max.X-reached <= s.box.Dy()*3/4
+}
+
+// countPoints counts the specks of ink that lie on the baseline in a word's box.
+func (s strip) countPoints(word image.Rectangle) int {
+	const leastDarkness = 80 // a point of small text covers only a part of each pixel
+	bounds := image.Rect(0, 0, word.Dx(), s.box.Dy())
+	ink := make([]bool, 0, bounds.Dx()*bounds.Dy())
+	for y := s.box.Min.Y; y < s.box.Max.Y; y++ {
+		for x := word.Min.X; x < word.Max.X; x++ {
+			ink = append(ink, s.darkness(s.screen.GrayAt(x, y).Y) >= leastDarkness)
+		}
+	}
+	points := 0
+	for pixels := range connectedRuns(ink, bounds) {
+		isLow := !slices.ContainsFunc(pixels, func(p image.Point) bool { return 3*p.Y < 2*s.ascent() })
+		if isLow {
+			points++
+		}
+	}
+	return points
 }

@@ -61,6 +61,7 @@ func TestInOneGuest(t *testing.T) {
 		{"screenshot", screenshot},
 		{"keyboard", keyboard},
 		{"pointer", pointer},
+		{"text on the screen", screenText},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, h.In(t)) })
 	}

@@ -84,6 +84,24 @@ func keyboard(t *testing.T, h *harness.Host) {
 	awaitKeys(12)
 	expect(t, "the chords, with nothing before them", strings.Join(keys(), " "), "125 57 -57 -125 29 42 102 -102 -42 -29 28 -28")
 
+	// The pointer's modifiers, and the shift of a sideways scroll, come through the keyboard.
+	for _, c := range []struct{ command, adds string }{
+		{"key KP_Enter super+Page_Down", "96 -96 125 109 -109 -125"},
+		{"key Shift_R --repeat 2", "54 -54 54 -54"},
+		{"key Control_L --hold 300ms", "29 -29"},
+		{"click 5 5 --modifiers cmd,alt", "125 56 -56 -125"},
+		{"click 5 5 --scroll-x 1", "42 -42"},
+	} {
+		before := len(keys())
+		words := strings.Fields(c.command)
+		h.OK(slices.Concat([]string{"vm", words[0], mac}, words[1:])...)
+		awaitKeys(before + len(strings.Fields(c.adds)))
+		expect(t, c.command, strings.Join(keys()[before:], " "), c.adds)
+	}
+	count := len(keys())
+	h.OK("vm", "key", mac, "enter") // ends the line that Page_Down wrote to
+	awaitKeys(count + 2)
+
 	var every []byte
 	for character := byte(' '); character <= '~'; character++ {
 		every = append(every, character)
@@ -132,6 +150,9 @@ func pointer(t *testing.T, h *harness.Host) {
 	}
 	right, bottom := strconv.Itoa(size.X-1), strconv.Itoa(size.Y-1)
 	h.Says(2, "is off the", "vm", "click", mac, strconv.Itoa(size.X), "0")
+	// The tablet's only relative axis is the vertical wheel (bits 8 and 11), so it cannot scroll sideways by itself.
+	axes := h.Shell(mac, `cat /sys/class/input/$(basename $(readlink /dev/input/tablet))/device/capabilities/rel`)
+	expect(t, "the tablet's relative axes", axes, "900")
 	var history strings.Builder
 	for _, c := range []struct{ command, adds, rests string }{
 		{"move " + right + " " + bottom, "", "[" + right + " " + bottom + "]"},
@@ -141,6 +162,12 @@ func pointer(t *testing.T, h *harness.Host) {
 		{"click 20 30 --drag-to 333,222", "left-down[20 30] left-up[333 222] ", "[333 222]"},
 		{"click 40 50 --scroll 2", "wheel-down[40 50] wheel-down[40 50] ", "[40 50]"},
 		{"click 41 51 --scroll -1", "wheel-up[41 51] ", "[41 51]"},
+		{"click 42 52 --scroll-x -1", "wheel-up[42 52] ", "[42 52]"},
+		{"click 8 9 --triple", strings.Repeat("left-down[8 9] left-up[8 9] ", 3), "[8 9]"},
+		{"click 20 30 --via 90,30 --drag-to 90,80", "left-down[20 30] left-up[90 80] ", "[90 80]"},
+		{"click --down --button middle", "middle-down[90 80] ", "[90 80]"},
+		{"move 200 100", "", "[200 100]"},
+		{"click --up --button middle", "middle-up[200 100] ", "[200 100]"},
 	} {
 		words := strings.Fields(c.command)
 		h.OK(slices.Concat([]string{"vm", words[0], mac}, words[1:])...)

@@ -87,6 +87,7 @@ func pollForText(ctx context.Context, phrase string, capture camera) ([]ocr.Matc
 }
 
 // ClickText makes a click at the one place that a query names, and returns that place. The click's At is ignored.
+// After a plain click, it moves the pointer to the screen's right edge.
 func ClickText(ctx context.Context, s *store.Store, name string, query ocr.Query, click guest.Click) (ocr.Match, error) {
 	if err := query.Check(); err != nil {
 		return ocr.Match{}, err
@@ -103,7 +104,18 @@ func ClickText(ctx context.Context, s *store.Store, name string, query ocr.Query
 	if err != nil {
 		return ocr.Match{}, err
 	}
-	return match, sendInput(ctx, s, name, input)
+	if err := sendInput(ctx, s, name, input); err != nil {
+		return ocr.Match{}, err
+	}
+	if !click.IsPlain() {
+		return match, nil
+	}
+	// macOS draws the pointer into the picture. It would hide the label that the next pane has in the same place.
+	aside, err := guest.Moving(image.Pt(screen.X-1, screen.Y/2), screen)
+	if err != nil {
+		return ocr.Match{}, err
+	}
+	return match, sendInput(ctx, s, name, aside)
 }
 
 // locate returns the match and the screen's size. Reading takes time, so it then checks that the text is still there.
@@ -113,11 +125,7 @@ func locate(ctx context.Context, query ocr.Query, capture camera) (ocr.Match, im
 		return ocr.Match{}, image.Point{}, err
 	}
 	for range clickAttempts {
-		screen, err := ocr.Read(ctx, before)
-		if err != nil {
-			return ocr.Match{}, image.Point{}, err
-		}
-		match, err := screen.Pick(query)
+		match, err := ocr.Locate(ctx, before, query)
 		if err != nil {
 			return ocr.Match{}, image.Point{}, err
 		}
