@@ -24,6 +24,8 @@ type computerInput struct {
 	ScrollAmount    *int     `json:"scroll_amount,omitempty" jsonschema:"The clicks of the wheel. 3 by default."`
 	Repeat          *int     `json:"repeat,omitempty" jsonschema:"How many times to press the keys."`
 	Duration        *float64 `json:"duration,omitempty" jsonschema:"Seconds, at most 100."`
+	Partial         bool     `json:"partial,omitempty" jsonschema:"The text may be some words of a longer label."`
+	Index           *int     `json:"index,omitempty" jsonschema:"Which of several matches to click, from 1 in reading order."`
 }
 
 // given returns the names of the fields that the call has, besides its VM and its action.
@@ -41,6 +43,8 @@ func (in computerInput) given() (names []string) {
 		{"scroll_amount", in.ScrollAmount != nil},
 		{"repeat", in.Repeat != nil},
 		{"duration", in.Duration != nil},
+		{"partial", in.Partial},
+		{"index", in.Index != nil},
 	} {
 		if field.given {
 			names = append(names, field.name)
@@ -78,6 +82,9 @@ func actions() []action {
 		{"key", of("text"), of("repeat"), "a key or a chord by xdotool's names, such as Return, Page_Down or cmd+shift+4; spaces separate several", screen.key},
 		{"hold_key", of("text duration"), nil, "", screen.holdKey},
 		{"wait", of("duration"), nil, "", screen.wait},
+		{"read_text", nil, of("region"), "each line of text on the screen, read by OCR, with its coordinate and region", screen.readText},
+		{"wait_for_text", of("text"), of("duration"), "wait until the screen shows these words, 30 seconds by default", screen.waitForText},
+		{"click_text", of("text"), of("partial index"), "left-click the one button, menu item or label that has exactly these words", screen.clickText},
 	}
 }
 

@@ -28,6 +28,7 @@ type execInput struct {
 	Stdin   string   `json:"stdin,omitempty" jsonschema:"The command's standard input. Empty if left out."`
 	Workdir string   `json:"workdir,omitempty" jsonschema:"The folder to run in, absolute or relative to the home folder."`
 	Sudo    bool     `json:"sudo,omitempty" jsonschema:"Run as root. Use this in place of sudo in the command, which would ask for a password."`
+	Desktop bool     `json:"desktop,omitempty" jsonschema:"Run in the session of the user who is logged in at the screen, as open, osascript and UI tests need."`
 	Timeout *float64 `json:"timeout,omitempty" jsonschema:"Seconds after which the command is ended: 120 by default, at most 21600."`
 }
 
@@ -44,7 +45,7 @@ func (s *server) addExecTool(protocol *sdk.Server) {
 		Name: "exec", Annotations: destroys(),
 		Description: "Run a shell command in a VM, and return its exit code and output. Each call is a new login shell, with no terminal. " +
 			"Of a long stdout or stderr you get the first and the last 8 KiB; for more, redirect it to a file and use read_file. " +
-			"To leave a program running, detach it: nohup PROGRAM >log 2>&1 &",
+			"To leave a program running, detach it: PROGRAM >log 2>&1 &",
 	}, s.exec)
 }
 
@@ -63,7 +64,7 @@ func (s *server) exec(ctx context.Context, in execInput) (reply, error) {
 	var printed atomic.Int64
 	watch := func(o *output) watchedOutput { return watchedOutput{ctx, o, &printed} }
 	options := access.ExecOptions{Timeout: timeout, Command: guest.Command{
-		Args: []string{"bash", "-c", "--", in.Command}, Dir: in.Workdir, Sudo: in.Sudo,
+		Args: []string{"bash", "-c", "--", in.Command}, Dir: in.Workdir, Sudo: in.Sudo, Desktop: in.Desktop,
 		Stdin: strings.NewReader(in.Stdin), Stdout: watch(&stdout), Stderr: watch(&stderr),
 	}}
 

@@ -5,6 +5,7 @@ import (
 	"image"
 	"image/color"
 	"image/png"
+	"strings"
 	"testing"
 )
 
@@ -58,6 +59,26 @@ func TestNoThinLineIsLostInScaling(t *testing.T) {
 			if light == 0 {
 				t.Errorf("the line at %d of %d is lost", x, screenWidth)
 			}
+		}
+	}
+}
+
+func TestPlacesInAMessageAreMappedAndQuotedTextIsNot(t *testing.T) {
+	v := viewOf(image.Pt(2560, 1440), DefaultScreenWidth)
+	got := v.mapMessage(`(1) "say \"meet at 10,30\"" at 200,100, (2) "OK" at 2559,0`)
+	if want := `(1) "say \"meet at 10,30\"" at [100, 50], (2) "OK" at [1279, 0]`; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestTextOfAScreenIsBoundedAndSaysSo(t *testing.T) {
+	for length, kept := range map[int]int{1: maxPlaces, 1024: maxPlaceText / 1024} {
+		var all places
+		for range 300 {
+			all.add(place{Text: strings.Repeat("x", length)})
+		}
+		if len(all.Found) != kept || all.Cut != 300-kept {
+			t.Errorf("of lines of %d bytes, %d are kept and %d cut", length, len(all.Found), all.Cut)
 		}
 	}
 }

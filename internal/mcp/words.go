@@ -9,17 +9,14 @@ import (
 var fields = map[vocab.Field]string{
 	vocab.Tag:  "tag",
 	"sudo":     "sudo",
-	"timeout":  "timeout",
-	"workdir":  "workdir",
-	"desktop":  "desktop",
-	"text":     "text",
 	"repeat":   "repeat",
 	"hold":     "duration",
 	"drag_to":  "coordinate",
 	"via":      "path",
 	"scroll":   "scroll_amount",
 	"scroll_x": "scroll_amount",
-	"region":   "region",
+	"partial":  "partial",
+	"index":    "index",
 }
 
 // tools are the verbs that a tool does.
