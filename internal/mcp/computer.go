@@ -29,6 +29,7 @@ type computerInput struct {
 }
 
 // given returns the names of the fields that the call has, besides its VM and its action.
+// Some models send every field, so one that is empty or zero does not count.
 func (in computerInput) given() (names []string) {
 	for _, field := range []struct {
 		name  string
@@ -40,11 +41,11 @@ func (in computerInput) given() (names []string) {
 		{"region", len(in.Region) > 0},
 		{"text", in.Text != ""},
 		{"scroll_direction", in.ScrollDirection != ""},
-		{"scroll_amount", in.ScrollAmount != nil},
-		{"repeat", in.Repeat != nil},
-		{"duration", in.Duration != nil},
+		{"scroll_amount", isSet(in.ScrollAmount)},
+		{"repeat", isSet(in.Repeat)},
+		{"duration", isSet(in.Duration)},
 		{"partial", in.Partial},
-		{"index", in.Index != nil},
+		{"index", isSet(in.Index)},
 	} {
 		if field.given {
 			names = append(names, field.name)
@@ -52,6 +53,8 @@ func (in computerInput) given() (names []string) {
 	}
 	return names
 }
+
+func isSet[T int | float64](number *T) bool { return number != nil && *number != 0 }
 
 // action is one thing that the computer tool does.
 type action struct {
@@ -79,7 +82,7 @@ func actions() []action {
 		{"scroll", of("scroll_direction"), of("scroll_amount coordinate text"), "", screen.scroll},
 		{"cursor_position", nil, nil, "where this tool last put the pointer", screen.cursorPosition},
 		{"type", of("text"), nil, "ASCII on a US keyboard, 16 characters a second; for long text use write_file", screen.typeText},
-		{"key", of("text"), of("repeat"), "a key or a chord by xdotool's names, such as Return, Page_Down or cmd+shift+4; spaces separate several", screen.key},
+		{"key", of("text"), of("repeat"), "a key or a chord by xdotool's names, such as Return, Page_Down or cmd+shift+4; spaces separate several. The delete key of a Mac is BackSpace", screen.key},
 		{"hold_key", of("text duration"), nil, "", screen.holdKey},
 		{"wait", of("duration"), nil, "", screen.wait},
 		{"read_text", nil, of("region"), "each line of text on the screen, read by OCR, with its coordinate and region", screen.readText},

@@ -69,13 +69,18 @@ func (s *server) withFile(ctx context.Context, file guestFile, use func(context.
 	if strings.TrimSpace(file.Path) == "" {
 		return fault.Invalid.Errorf("`path` is empty; give a file in the VM, such as ~/notes.txt")
 	}
-	return s.reach.whileRunning(ctx, file.VM, func(ctx context.Context, m *machine) error {
+	err := s.reach.whileRunning(ctx, file.VM, func(ctx context.Context, m *machine) error {
 		return s.engine.WithGuest(ctx, m.name, guest.Login{}, func(client *guest.Client) error {
 			return wait.Within(ctx, fileTimeout, "the copy did not end", func(ctx context.Context) error {
 				return use(ctx, client.CopyingAsRoot(file.Sudo))
 			})
 		})
 	})
+	// The guest's tools have only words for this.
+	if err != nil && !file.Sudo && strings.Contains(err.Error(), "Permission denied") {
+		return fmt.Errorf("%w; `sudo` does it as root", err)
+	}
+	return err
 }
 
 func (s *server) readFile(ctx context.Context, in readInput) (reply, error) {

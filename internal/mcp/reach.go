@@ -198,9 +198,10 @@ func (r *reach) drop(m *machine) bool {
 }
 
 // remove takes a VM out of reach. One of the agent's own is removed from the host too, also after a cancellation.
-func (r *reach) remove(ctx context.Context, m *machine) {
+// It reports whether all went well. A warning says why not.
+func (r *reach) remove(ctx context.Context, m *machine) bool {
 	if !r.drop(m) || !m.own() {
-		return
+		return true
 	}
 	defer r.release()
 	ctx = context.WithoutCancel(ctx)
@@ -208,7 +209,12 @@ func (r *reach) remove(ctx context.Context, m *machine) {
 		r.flushMounts(ctx, m)
 	}
 	m.instance.Discard(ctx)
+	if _, err := r.inspect(ctx, m); fault.KindOf(err) != fault.NotFound {
+		slog.Warn(fmt.Sprintf("vm %q is left on the host", m.name))
+		return false
+	}
 	slog.Info(fmt.Sprintf("removed vm %q", m.name))
+	return true
 }
 
 // flushMounts brings the guest's last writes to the folders that the operator has mounted.

@@ -6,6 +6,7 @@ package mcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -82,10 +83,10 @@ func Serve(ctx context.Context, e *engine.Engine, config Config, in io.ReadClose
 	s.calls.Lock()
 	defer s.calls.Unlock()
 	reach.removeOwn(ctx)
-	if ctx.Err() != nil || errors.Is(err, io.EOF) {
+	if err == nil || ctx.Err() != nil || errors.Is(err, io.EOF) {
 		return nil
 	}
-	return err
+	return fmt.Errorf("the session with the MCP client broke off: %w", err)
 }
 
 func (s *server) protocol() *sdk.Server {
@@ -94,6 +95,7 @@ func (s *server) protocol() *sdk.Server {
 		Instructions: instructions,
 		Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}, // the list of tools never changes
 	})
+	protocol.AddReceivingMiddleware(dropNulls)
 	s.addVMTools(protocol)
 	s.addSnapshotTools(protocol)
 	s.addExecTool(protocol)

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"strings"
 	"time"
 
@@ -56,6 +57,24 @@ func schemaOf[In any]() *jsonschema.Schema {
 		}
 	}
 	return schema
+}
+
+// dropNulls takes an argument that is null for one that is left out, which is what a model means by it.
+func dropNulls(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		call, isCall := request.(*sdk.CallToolRequest)
+		var arguments map[string]json.RawMessage
+		if !isCall || call.Params == nil || json.Unmarshal(call.Params.Arguments, &arguments) != nil {
+			return next(ctx, method, request) // the SDK says what is wrong
+		}
+		maps.DeleteFunc(arguments, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+		kept, err := json.Marshal(arguments)
+		if err != nil {
+			return nil, err
+		}
+		call.Params.Arguments = kept
+		return next(ctx, method, request)
+	}
 }
 
 // addTool offers a tool. The SDK checks each call's arguments against the schema of In.

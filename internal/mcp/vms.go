@@ -208,6 +208,8 @@ func (s *server) remove(ctx context.Context, in removeInput) (reply, error) {
 	if !m.own() {
 		return nil, fault.Invalid.Errorf("vm %q is the operator's; you can remove only the VMs that you have created", m.name)
 	}
-	s.reach.remove(ctx, m)
+	if !s.reach.remove(ctx, m) {
+		return nil, fmt.Errorf("vm %q is no longer yours, but is left on the host; tell the operator", m.name)
+	}
 	return textReply(fmt.Sprintf("Removed %s.", m.name)), nil
 }
