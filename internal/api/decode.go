@@ -94,7 +94,8 @@ func decodeQuery[In any](query string) (in In, err error) {
 	return in, err
 }
 
-// fillFromQuery fills the struct that request points to, which has strings, booleans and whole numbers, by their JSON names.
+// fillFromQuery fills the struct that request points to, by the JSON names of its fields.
+// These are strings, booleans and whole numbers, or a list of strings for a parameter that may be repeated.
 func fillFromQuery(request reflect.Value, query string) error {
 	values, err := url.ParseQuery(query)
 	if err != nil {
@@ -102,6 +103,11 @@ func fillFromQuery(request reflect.Value, query string) error {
 	}
 	for field, value := range request.Elem().Fields() {
 		name := jsonName(field)
+		if field.Type == reflect.TypeFor[[]string]() {
+			value.Set(reflect.ValueOf(values[name]))
+			values.Del(name)
+			continue
+		}
 		if len(values[name]) > 1 {
 			return fault.Invalid.Errorf("%s is given twice", vocab.Field(name))
 		}

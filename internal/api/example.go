@@ -57,17 +57,24 @@ func (e routeExample) lines() map[string]namedExample {
 	}
 }
 
+// exampleTexts returns a parameter's example as a URL has it. A list gives one text for each item.
+func (p parameter) exampleTexts() (texts []string) {
+	if json.Unmarshal(p.Example, &texts) == nil {
+		return texts
+	}
+	return []string{strings.Trim(string(p.Example), `"`)}
+}
+
 // exampleRequestLine returns a route's method and path with the examples of its parameters filled in.
 // It is all that can be shown of a route that moves only bytes.
 func exampleRequestLine(method, path string, parameters []parameter) string {
 	query := url.Values{}
 	for _, p := range parameters {
-		text := strings.Trim(string(p.Example), `"`)
 		switch {
 		case p.In == "path":
-			path = strings.ReplaceAll(path, "{"+p.Name+"}", text)
+			path = strings.ReplaceAll(path, "{"+p.Name+"}", p.exampleTexts()[0])
 		case p.In == "query" && p.Example != nil:
-			query.Set(p.Name, text)
+			query[p.Name] = p.exampleTexts()
 		}
 	}
 	return fmt.Sprint(method, " ", &url.URL{Path: path, RawQuery: query.Encode()})

@@ -13,6 +13,7 @@ import (
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/spec"
 )
 
@@ -82,6 +83,16 @@ func suspendedVM() spec.Status {
 	vm.Suspendable = true
 	vm.LastExit = &spec.Exit{Reason: "suspended", At: exampleTime(30)}
 	return vm
+}
+
+func busyVM() access.Stats {
+	vm := runningVM()
+	return access.Stats{
+		Name: vm.Name, VMID: vm.VMID, State: vm.State, CPUs: vm.CPUs, CPUPercent: 182.5, CPUSeconds: 431.2,
+		Memory: 6 * size.GiB, GuestMemory: exampleMemoryMiB * size.MiB,
+		DiskRead: new(3 * size.GiB), DiskWritten: new(700 * size.MiB),
+		NetReceived: new(90 * size.MiB), NetSent: new(2 * size.MiB),
+	}
 }
 
 // plainImage is a disk with no config.

@@ -9,6 +9,7 @@ import (
 	"cocoon-macos/internal/host"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/job/joblist"
+	"cocoon-macos/internal/vm/access"
 	"cocoon-macos/internal/vm/disk"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/spec"
@@ -32,31 +33,35 @@ func vmExamples() routeExamples {
 	mounted := runningVM()
 	mounted.Mounts = []string{"/srv/src:/Users/cocoon/src:ro"}
 	return routeExamples{
-		"vmList": {result: []spec.Status{runningVM()}},
+		"vmList": {request: `{"filter": ["state=running"]}`, result: []spec.Status{runningVM()}},
 		"vmCreate": {
 			request: `{"name": "mac", "image": "` + exampleImageName + `", "memory": "16G", "wait": true}`,
 			line:    transferLine("pulling"), result: runningVM(),
 		},
-		"vmInspect": {result: runningVM()},
-		"vmSet":     {request: `{"memory": "16G"}`, result: stoppedVM()},
-		"vmRemove":  {request: `{"force": true}`},
-		"vmClone":   {request: `{"name": "test", "tag": "clean", "wait": true}`, result: clone},
-		"vmGrow":    {request: `{"ssh_user": "admin", "ssh_password": "admin"}`, result: runningVM()},
-		"vmMount":   {request: `{"mount": "src:/Users/cocoon/src:ro"}`, result: mounted},
-		"vmUnmount": {request: `{"guest": "/Users/cocoon/src"}`, result: runningVM()},
-		"vmStart":   {request: `{"wait": true, "wait_timeout": "10m"}`, result: power.Started{Status: runningVM()}},
-		"vmStop":    {request: `{"timeout": "2m"}`, result: stoppedVM()},
-		"vmSuspend": {result: suspendedVM()},
-		"vmWait":    {request: `{"for": "ssh", "timeout": "10m"}`},
-		"vmIP":      {request: `{"timeout": "30s"}`, result: address{"192.168.64.2"}},
-		"vmConsole": {result: status.Console{VNC: "127.0.0.1:5901", SSH: "ssh -p 2222 cocoon@localhost"}},
-		"vmLogs":    {request: `{"follow": true}`, result: "BdsDxe: starting Boot0001\n"},
+		"vmInspect":   {result: runningVM()},
+		"vmSet":       {request: `{"memory": "16G"}`, result: stoppedVM()},
+		"vmRemove":    {request: `{"force": true}`},
+		"vmClone":     {request: `{"name": "test", "tag": "clean", "wait": true}`, result: clone},
+		"vmGrow":      {request: `{"ssh_user": "admin", "ssh_password": "admin"}`, result: runningVM()},
+		"vmMount":     {request: `{"mount": "src:/Users/cocoon/src:ro"}`, result: mounted},
+		"vmUnmount":   {request: `{"guest": "/Users/cocoon/src"}`, result: runningVM()},
+		"vmStart":     {request: `{"wait": true, "wait_timeout": "10m"}`, result: power.Started{Status: runningVM()}},
+		"vmStop":      {request: `{"timeout": "2m"}`, result: stoppedVM()},
+		"vmRestart":   {request: `{"timeout": "2m", "wait": true}`, result: runningVM()},
+		"vmPrune":     {request: `{"filter": ["until=24h"], "dry_run": true}`, result: pruned{Removed: []spec.Status{stoppedVM()}}},
+		"vmStats":     {result: busyVM()},
+		"vmListStats": {result: []access.Stats{busyVM()}},
+		"vmSuspend":   {result: suspendedVM()},
+		"vmWait":      {request: `{"for": "ssh", "timeout": "10m"}`},
+		"vmIP":        {request: `{"timeout": "30s"}`, result: address{"192.168.64.2"}},
+		"vmConsole":   {result: status.Console{VNC: "127.0.0.1:5901", SSH: "ssh -p 2222 cocoon@localhost"}},
+		"vmLogs":      {request: `{"follow": true}`, result: "BdsDxe: starting Boot0001\n"},
 	}
 }
 
 func diskExamples() routeExamples {
 	return routeExamples{
-		"vmSnapshots":      {result: []disk.SnapshotInfo{{Tag: exampleTag, Created: exampleTime(0), Storage: exampleDiskSize, Layers: 2}}},
+		"vmSnapshots":      {request: `{"filter": ["name=^clean"]}`, result: []disk.SnapshotInfo{{Tag: exampleTag, Created: exampleTime(0), Storage: exampleDiskSize, Layers: 2}}},
 		"vmSnapshot":       {request: `{"tag": "clean"}`, result: snapshotTag{exampleTag}},
 		"vmDeleteSnapshot": {request: `{"created": "2026-12-01T09:00:00Z"}`},
 		"vmRestore":        {request: `{"tag": "clean", "force": true}`, result: snapshotTag{exampleTag}},
@@ -77,7 +82,7 @@ func guestExamples() routeExamples {
 			form:    `{"clone": "mac", "copy_in": ["source:src"], "workdir": "src", "command": ["make", "test"], "copy_out": ["src/out:out"]}`,
 			line:    line[none]{Stdout: "Darwin\n"}, result: exit{0},
 		},
-		"jobList":      {result: []joblist.Job{finishedJob()}},
+		"jobList":      {request: `{"filter": ["state=succeeded"]}`, result: []joblist.Job{finishedJob()}},
 		"vmGetFile":    {request: `{"path": "build.log"}`},
 		"vmPutFile":    {request: `{"path": "build.sh", "mode": "755"}`},
 		"vmGetArchive": {request: `{"path": "results"}`},
@@ -100,7 +105,7 @@ func imageExamples() routeExamples {
 	const named = `{"ref": "` + exampleImageName + `"}`
 	built := builtImage("RUN ./install-xcode.sh")
 	return routeExamples{
-		"imageList":          {result: []image.View{plainImage(exampleImageName)}},
+		"imageList":          {request: `{"filter": ["name=tahoe"]}`, result: []image.View{plainImage(exampleImageName)}},
 		"imageInspect":       {result: plainImage(exampleImageName)},
 		"imagePull":          {request: named, line: transferLine("pulling"), result: pulled{View: plainImage(exampleImageName), Asked: true, Transferred: true}},
 		"imagePush":          {request: named, line: transferLine("pushing"), result: pushed{exampleManifest, true}},
@@ -124,7 +129,7 @@ func hostExamples() routeExamples {
 	return routeExamples{
 		"taskList":      {result: []taskStatus{runningTask()}},
 		"taskInspect":   {result: runningTask()},
-		"hostEvents":    {result: changeEvent{Type: "vm.changed", VM: &vm}},
+		"hostEvents":    {request: `{"filter": ["type=vm"]}`, result: changeEvent{Type: "vm.changed", VM: &vm}},
 		"hostDoctor":    {result: []host.Check{{Name: "clock", Status: host.OK, Detail: "the TSC is invariant, and is the clocksource"}}},
 		"hostLimits":    {result: limitedHost()},
 		"hostSetLimits": {request: `{"vms": 2, "memory": "48G"}`, result: limitedHost()},

@@ -116,7 +116,7 @@ func TestEveryFieldsTypeErrorAgreesWithItsSchema(t *testing.T) {
 				continue
 			case rt.op.takesJSON(method):
 				f.expect(400, want, example(rt.pattern), fmt.Sprintf(`{%q: [[true]]}`, name))
-			case kind != "string":
+			case kind != "string" && kind != "array": // any text in a query has these types
 				f.expect(400, want, example(rt.pattern)+"?"+name+"=wrong", "")
 			}
 			checked++

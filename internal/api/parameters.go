@@ -63,6 +63,7 @@ func pathAndHeaderParameters(path string, headers []string) (parameters []parame
 func queryParameters(request *jsonschema.Schema, example map[string]json.RawMessage) (parameters []parameter) {
 	for _, name := range request.PropertyOrder {
 		schema := request.Properties[name]
+		forbidNull(schema) // a query has no way to write it
 		parameters = append(parameters, parameter{
 			Name: name, In: "query", Description: schema.Description,
 			Required: slices.Contains(request.Required, name), Schema: schema, Example: example[name],
