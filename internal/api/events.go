@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"sync"
 
 	"cocoon-macos/internal/engine/filter"
@@ -16,14 +15,11 @@ import (
 // changeEvent is the data of one server-sent event.
 type changeEvent = watch.Event
 
-func (s *Server) eventsOp() operation {
-	op := withFilter(filter.Events(), func(wanted filter.Filter[changeEvent]) operation {
-		return rawOp(eventsType, func(c *call, _ none) error { return s.followEvents(c, wanted) })
-	})
-	return op.sendingEvents(reflect.TypeFor[changeEvent]())
-}
-
-func (s *Server) followEvents(c *call, wanted filter.Filter[changeEvent]) error {
+func (s *Server) followEvents(c *call, in filterQuery) error {
+	wanted, err := filter.Events().Parse(in.Filter)
+	if err != nil {
+		return err
+	}
 	ctx, stop := context.WithCancel(c.ctx)
 	var heartbeat sync.WaitGroup
 	defer heartbeat.Wait()

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"reflect"
 	"slices"
 
 	"cocoon-macos/internal/engine/filter"
@@ -90,7 +91,7 @@ func (s *Server) hostRoutes() []route {
 		{"GET /v1/tasks/{id}", "taskInspect", "Describe a task, with its outcome once it has ended", jsonOp(s.inspectTask)},
 		{"POST /v1/tasks/{id}/cancel", "taskCancel", "Ask a task to stop; its outcome says whether it did", jsonOp(s.cancelTask)},
 
-		{"GET /v1/events", "hostEvents", "Follow every change to VMs, images, jobs and limits", s.eventsOp()},
+		{"GET /v1/events", "hostEvents", "Follow every change to VMs, images, jobs and limits", rawOp(eventsType, s.followEvents).sendingEvents(reflect.TypeFor[changeEvent]())},
 		{"GET /v1/doctor", "hostDoctor", "Check that the host can run macOS", jsonOp(s.doctor)},
 		{"GET /v1/limits", "hostLimits", "Show the host's limits, their use and the queue", jsonOp(s.showLimits)},
 		{"PATCH /v1/limits", "hostSetLimits", "Set how many VMs may run at once, and their memory", jsonOp(s.setLimits)},
