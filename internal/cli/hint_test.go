@@ -60,7 +60,7 @@ func TestNoHintSuggestsAVerbThatDestroys(t *testing.T) {
 
 func TestHintsLeadToWhatWasMeant(t *testing.T) {
 	for line, want := range map[string]string{
-		"vm starrt mac":  `there is no command "starrt" (did you mean "start"?)`,
+		"vm starrt mac": `there is no command "starrt" (did you mean "start"?)`,
 		"image pul":     `there is no command "pul" (did you mean "pull"?)`,
 		"logs -f mac":   `there is no command "logs" (did you mean "vm logs"?)`,
 		"inspect mac":   `there is no command "inspect" (did you mean "image inspect" or "vm inspect"?)`,
