@@ -15,7 +15,7 @@ const client = new Client({ name: "test", version: "1" });
 
 /** @type {Error[]} What the client could not read, such as a stray line on the server's output. */
 const protocolErrors = [];
-client.onerror = (error) => {
+client.onerror = (/** @type {Error} */ error) => {
   // The client handles a result at once and progress a moment later, so it drops progress that came just before.
   if (!error.message.includes("progress notification for an unknown token")) {
     protocolErrors.push(error);
