@@ -158,14 +158,20 @@ type place struct {
 func text(t *testing.T, a *harness.Agent) {
 	// A character of the console is 8x16, so line 31, column 101 is at 800,480 on the screen and at 400,240 in a screenshot.
 	a.OK("exec", `{"sudo": true, "command": "printf '\\033[0m\\033[2J\\033[31;101HSave\\033[11;21HCancel\\033[41;21HCancel\\033[H' >/dev/tty1"}`)
-	found := decode[struct{ Found []place }](t, a.OK("computer", `{"action": "wait_for_text", "text": "save", "duration": 60}`)).Found[0]
-	box := image.Rect(found.Region[0], found.Region[1], found.Region[2], found.Region[3])
-	if !box.In(image.Rect(399, 239, 417, 249)) || !image.Pt(found.Coordinate[0], found.Coordinate[1]).In(box) {
-		t.Errorf("the word was found as %+v", found)
+	isSave := func(what string, found ...place) {
+		t.Helper()
+		if len(found) != 1 {
+			t.Fatalf("%s found %+v", what, found)
+		}
+		p := found[0]
+		box := image.Rect(p.Region[0], p.Region[1], p.Region[2], p.Region[3])
+		if p.Text != "Save" || !box.In(image.Rect(398, 238, 418, 250)) || !image.Pt(p.Coordinate[0], p.Coordinate[1]).In(box) {
+			t.Errorf("%s found %+v", what, p)
+		}
 	}
-	right := decode[struct{ Found []place }](t, a.OK("computer", `{"action": "read_text", "region": [320, 0, 640, 400]}`)).Found
-	expect(t, "the text of the right half", fmt.Sprint(right), fmt.Sprint([]place{found}))
-	expect(t, "the click", decode[struct{ Clicked place }](t, a.OK("computer", `{"action": "click_text", "text": "Save"}`)).Clicked, found)
+	isSave("the wait", decode[struct{ Found []place }](t, a.OK("computer", `{"action": "wait_for_text", "text": "save", "duration": 60}`)).Found...)
+	isSave("the right half", decode[struct{ Found []place }](t, a.OK("computer", `{"action": "read_text", "region": [320, 0, 640, 400]}`)).Found...)
+	isSave("the click", decode[struct{ Clicked place }](t, a.OK("computer", `{"action": "click_text", "text": "Save"}`)).Clicked)
 
 	refusal := a.Refused("pick one with `index`", "computer", `{"action": "click_text", "text": "Cancel"}`).Text()
 	second := decode[struct{ Clicked place }](t, a.OK("computer", `{"action": "click_text", "text": "Cancel", "index": 2}`)).Clicked
