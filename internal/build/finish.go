@@ -53,7 +53,7 @@ func (b *builder) finish(ctx context.Context, settings spec.Spec) (image.Image, 
 	if err := context.Cause(ctx); err != nil {
 		return image.Image{}, err
 	}
-	return b.store.Images.Put(ctx, b.Ref, b.position.layers, image.PutOptions{Config: &config})
+	return b.store.Images.Put(ctx, b.Ref, b.position.layers, image.PutOptions{Config: &config, BootReads: b.position.bootReads})
 }
 
 // shutDown is a step of its own, so that the image does not boot as after a power cut.
@@ -67,13 +67,15 @@ func (b *builder) shutDown(ctx context.Context) error {
 		}
 		// Stop has warned if it cut the power. The last step's layer is then the newest whose writes had ended.
 		if exit := b.store.Run(name).LastExit; exit == nil || exit.Reason != supervisor.Shutdown {
-			return image.CachedStep{Layers: b.position.layers}, nil
+			return image.CachedStep{Layers: b.position.layers, BootReads: b.store.BootReads(name)}, nil
 		}
 		system, err := disk.TakeSettled(ctx, b.store, b.work, name, nil)
 		if err != nil {
 			return image.CachedStep{}, err
 		}
-		return b.addLayer(ctx, system)
+		result, err := b.addLayer(ctx, system)
+		result.BootReads = b.store.BootReads(name)
+		return result, err
 	}})
 	return err
 }

@@ -31,10 +31,11 @@ func quoteAll(texts []string) string { return fmt.Sprintf("%q", texts) }
 
 // position is how far a build has come.
 type position struct {
-	outcome  digest.Digest // stands for the base, and every step so far with its result
-	layers   layer.Stack
-	identity *opencore.Identity // of the Mac that last ran this disk; nil if that is not known
-	finished time.Time          // of the last step; zero before the first
+	outcome   digest.Digest // stands for the base, and every step so far with its result
+	layers    layer.Stack
+	identity  *opencore.Identity // of the Mac that last ran this disk; nil if that is not known
+	finished  time.Time          // of the last step; zero before the first
+	bootReads layer.Reads        // of the last Mac that was shut down
 }
 
 // startAt returns the position after FROM. CPUs, memory and the network do not count towards it.
@@ -103,7 +104,13 @@ func (b *builder) advance(ctx context.Context, next step) (image.CachedStep, err
 	}
 	b.output.resultf("%s", how)
 	b.history = append(b.history, entry)
-	b.position = position{outcome: result.Outcome(key), layers: result.Layers, identity: result.Identity, finished: result.Finished}
+	b.position.outcome = result.Outcome(key)
+	b.position.layers = result.Layers
+	b.position.identity = result.Identity
+	b.position.finished = result.Finished
+	if result.BootReads != nil {
+		b.position.bootReads = result.BootReads
+	}
 	return result, nil
 }
 

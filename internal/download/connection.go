@@ -17,18 +17,18 @@ type connection struct {
 	*transfer
 	answered func() // called on each good answer
 	buffer   []byte
+	failed   failureStreak
+	rate     float64 // of its last request, in bytes a second; 0 before the first
 }
 
 // run returns nil once the whole file has arrived.
 func (c *connection) run(ctx context.Context) error {
 	c.buffer = make([]byte, bufferSize)
-	var failed failureStreak
-	var rate float64
 	for {
 		if err := c.client.awaitRetryAfter(ctx); err != nil {
 			return err
 		}
-		p, more := c.plan.next(ctx, rate, time.Now())
+		p, more := c.plan.next(ctx, c.rate, time.Now())
 		if !more {
 			return nil
 		}
@@ -38,21 +38,24 @@ func (c *connection) run(ctx context.Context) error {
 			}
 			continue
 		}
-		err := c.fetch(p)
-		if errors.Is(err, errTakenOver) {
-			err = nil
-		}
-		c.plan.release(p)
-		rate = max(1, p.rate(time.Now()))
-		if p.got > 0 {
-			failed = failureStreak{}
-		}
-		if err != nil {
-			if err := c.client.backOff(ctx, &failed, err); err != nil {
-				return err
-			}
+		if err := c.complete(ctx, p); err != nil {
+			return err
 		}
 	}
+}
+
+// complete fetches a piece and releases it. After a failure it backs off, or returns the error to give up with.
+func (c *connection) complete(ctx context.Context, p *piece) error {
+	err := c.fetch(p)
+	c.plan.release(p)
+	c.rate = max(1, p.rate(time.Now()))
+	if p.got > 0 {
+		c.failed = failureStreak{}
+	}
+	if err == nil || errors.Is(err, errTakenOver) {
+		return nil
+	}
+	return c.client.backOff(ctx, &c.failed, err)
 }
 
 func (c *connection) fetch(p *piece) error {
@@ -108,6 +111,7 @@ func (c *connection) receive(p *piece, body io.Reader) error {
 		}
 		if place.size() > 0 {
 			if _, err := c.data.WriteAt(c.buffer[:place.size()], place.Start); err != nil {
+				c.plan.unclaim(place)
 				return err
 			}
 			c.plan.wrote(place)

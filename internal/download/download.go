@@ -35,6 +35,7 @@ type Options struct {
 	Connections int           // 0 for DefaultConnections
 	MaxSize     int64         // 0 for whatever fits on the disk
 	Patience    time.Duration // of File; 0 for DefaultPatience
+	Key         string        // names the staging folder, in place of Digest
 	Label       string        // of the progress; by default "downloading NAME"
 	Progress    progress.Func
 	// Have reports whether the content is stored already. It is called once no one else is fetching
@@ -56,6 +57,16 @@ type Source struct {
 	Do func(*http.Request) (*http.Response, error)
 	// CheckHead, if set, may refuse the file from its first bytes.
 	CheckHead func(head []byte) error
+}
+
+// ends returns where each part ends in the file.
+func (s Source) ends() (ends []int64) {
+	var length int64
+	for _, part := range s.Parts {
+		length += part.Size
+		ends = append(ends, length)
+	}
+	return ends
 }
 
 // Result is a finished and verified download. Rename or read Path, then call Close.

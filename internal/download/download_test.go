@@ -421,7 +421,7 @@ func TestSecondDownloadWatchesTheFirst(t *testing.T) {
 	second := make(chan error)
 	seen := sync.OnceFunc(func() { close(watching) })
 	startSecond := sync.OnceFunc(func() {
-		if swept, err := SweepPartial(s.dir, false); len(swept) > 0 || err != nil {
+		if swept, err := SweepPartial(s.dir, noneNeeded, false); len(swept) > 0 || err != nil {
 			t.Errorf("swept %v, %v during a download", swept, err)
 		}
 		go func() {
@@ -441,11 +441,13 @@ func TestSecondDownloadWatchesTheFirst(t *testing.T) {
 	}
 }
 
+func noneNeeded(string) bool { return false }
+
 func TestSweepPartial(t *testing.T) {
 	s := newSite(t, remote.Options{})
 	s.interrupt(Options{})
 	for i, dryRun := range []bool{true, false} {
-		if swept, err := SweepPartial(s.dir, dryRun); err != nil || len(swept) != 1 || swept[0].Size == 0 {
+		if swept, err := SweepPartial(s.dir, noneNeeded, dryRun); err != nil || len(swept) != 1 || swept[0].Size == 0 {
 			t.Errorf("swept %v, %v", swept, err)
 		}
 		s.wantStaged(1 - i)

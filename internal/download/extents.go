@@ -1,6 +1,9 @@
 package download
 
-import "slices"
+import (
+	"slices"
+	"sort"
+)
 
 // extent is the bytes of a file from Start up to, and without, End.
 type extent struct {
@@ -65,4 +68,34 @@ func (s extents) valid(size int64) bool {
 		end = e.End
 	}
 	return end <= size
+}
+
+// intersect returns the bytes that are in both. Its size is 0 or less if there are none.
+func (e extent) intersect(other extent) extent {
+	return extent{max(e.Start, other.Start), min(e.End, other.End)}
+}
+
+// firstEndingAfter returns the index of the first extent with bytes at or beyond offset.
+func (s extents) firstEndingAfter(offset int64) int {
+	return sort.Search(len(s), func(i int) bool { return s[i].End > offset })
+}
+
+// firstWithin returns the first stretch of the set that lies in e. Its size is 0 or less if there is none.
+func (s extents) firstWithin(e extent) extent {
+	i := s.firstEndingAfter(e.Start)
+	if i == len(s) {
+		return extent{}
+	}
+	return s[i].intersect(e)
+}
+
+func (s extents) contains(e extent) bool { return s.firstWithin(e) == e }
+
+// remove takes out bytes that are all in the set.
+func (s *extents) remove(e extent) {
+	i := s.firstEndingAfter(e.Start)
+	around := (*s)[i]
+	*s = slices.Delete(*s, i, i+1)
+	s.add(extent{around.Start, e.Start})
+	s.add(extent{e.End, around.End})
 }

@@ -68,6 +68,9 @@ func (j *job) run(ctx context.Context, dir state.Dir) (result *Result, err error
 
 // stagingKey names the staging folder by the file's content if that is known, and else by its URL.
 func (j *job) stagingKey() (string, error) {
+	if j.opts.Key != "" {
+		return j.opts.Key, nil
+	}
 	if d := j.opts.Digest; d != "" {
 		if d.Validate() != nil || d.Algorithm() != digest.SHA256 {
 			return "", fault.Invalid.Errorf("%.80q is not a SHA-256 digest", d)

@@ -59,6 +59,9 @@ type plan struct {
 	free, done   extents
 	active       []*piece
 	latency      time.Duration // of the latest answers
+
+	wanted []extent // readers wait for these; oldest first
+	early  []extent // to be fetched before the rest, in this order
 }
 
 // next returns a piece for an idle connection that last ran at rate bytes a second (0 if
@@ -74,25 +77,36 @@ func (p *plan) next(ctx context.Context, rate float64, now time.Time) (next *pie
 		next = p.split(rate, now)
 	}
 	if next != nil {
-		next.ctx, next.cancel = context.WithCancelCause(ctx)
-		next.began = now
-		next.lastReceived = now
-		next.marks = [2]mark{{at: now}, {at: now}}
-		p.active = append(p.active, next)
+		p.begin(ctx, next, now)
 	}
 	return next, len(p.active) > 0
 }
 
-// takeOver ends the earliest request that is silent or far slower than rate, and returns its rest.
+// begin makes a piece active, and returns it.
+func (p *plan) begin(ctx context.Context, next *piece, now time.Time) *piece {
+	next.ctx, next.cancel = context.WithCancelCause(ctx)
+	next.began = now
+	next.lastReceived = now
+	next.marks = [2]mark{{at: now}, {at: now}}
+	p.active = append(p.active, next)
+	return next
+}
+
+// lags reports whether a request is silent, or far slower than rate.
+func (p *plan) lags(other *piece, rate float64, now time.Time) bool {
+	grace := max(minGrace, 4*p.latency) << min(other.takeovers, 10)
+	left := float64(other.size())
+	silent := now.Sub(other.lastReceived) > 4*grace
+	slow := now.Sub(other.began) > grace && rate > slowFactor*other.rate(now) &&
+		left/other.rate(now) > left/rate+2*p.latency.Seconds()
+	return left > 0 && (silent || slow)
+}
+
+// takeOver ends the earliest request that lags, and returns its rest.
 func (p *plan) takeOver(rate float64, now time.Time) *piece {
 	var chosen *piece
 	for _, other := range p.active {
-		grace := max(minGrace, 4*p.latency) << min(other.takeovers, 10)
-		left := float64(other.size())
-		silent := now.Sub(other.lastReceived) > 4*grace
-		slow := now.Sub(other.began) > grace && rate > slowFactor*other.rate(now) &&
-			left/other.rate(now) > left/rate+2*p.latency.Seconds()
-		if left > 0 && (silent || slow) && (chosen == nil || other.Start < chosen.Start) {
+		if p.lags(other, rate, now) && (chosen == nil || other.Start < chosen.Start) {
 			chosen = other
 		}
 	}
@@ -189,6 +203,13 @@ func (p *plan) wrote(place extent) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done.add(place)
+}
+
+// unclaim frees claimed bytes that could not be written.
+func (p *plan) unclaim(place extent) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.free.add(place)
 }
 
 // release ends a request, and frees whatever it did not bring.

@@ -15,10 +15,10 @@ import (
 // maxBadRanges is more than one, since a CDN may ignore Range just while it fills its cache.
 const maxBadRanges = 3
 
-var (
-	errNoRanges = errors.New("the server does not honour Range")
-	errChanged  = errors.New("the file keeps changing on the server")
-)
+// ErrNoRanges marks a server that sends a file only from its start.
+var ErrNoRanges = errors.New("the server does not honour Range")
+
+var errChanged = errors.New("the file keeps changing on the server")
 
 func get(ctx context.Context, do func(*http.Request) (*http.Response, error), url, byteRange string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -119,7 +119,7 @@ func (c *connection) checkResponse(resp *http.Response, part Part, want extent) 
 		c.badRanges.Store(0)
 		return has, nil
 	case !c.plan.singleStream && c.badRanges.Add(1) >= maxBadRanges:
-		return has, errNoRanges
+		return has, ErrNoRanges
 	}
 	return has, Transient(errors.New("the server sent other bytes than were asked for"))
 }

@@ -22,6 +22,9 @@ const (
 	warnEvery     = 10 * time.Second
 )
 
+// ErrGaveUp marks a failure that may pass, but has outlasted the client's patience.
+var ErrGaveUp = errors.New("gave up")
+
 type transientError struct {
 	error
 	after time.Duration // what the server asked us to wait
@@ -115,7 +118,7 @@ func (c *Client) backOff(ctx context.Context, failed *failureStreak, err error) 
 	}
 	stuck := now - max(failed.since, time.Duration(c.lastProgress.Load()))
 	if failed.count >= minAttempts && stuck > c.patience {
-		return fmt.Errorf("gave up after %s without progress: %w", stuck.Round(time.Second), transient.error)
+		return fmt.Errorf("%w after %s without progress: %w", ErrGaveUp, stuck.Round(time.Second), transient.error)
 	}
 	if until := int64(now + transient.after); transient.after > 0 && until > c.pausedUntil.Load() {
 		c.pausedUntil.Store(until)

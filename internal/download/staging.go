@@ -94,17 +94,32 @@ func stage(ctx context.Context, dir state.Dir, key string, watch func(done, tota
 
 func (s *staging) dataPath() string { return filepath.Join(s.folder, dataFile) }
 
-// resumable returns the bytes that an earlier download of this version left.
+// resumable returns the bytes that an earlier download of this version left for certain.
 func (s *staging) resumable(v version) extents {
-	j, ok := readJournal(s.folder)
-	if ok && (j.Boot == "" || j.Boot != thisBoot()) {
-		j.Written = j.Synced
-	}
-	info, err := os.Stat(s.dataPath())
-	if !ok || err != nil || j.Version != v || !j.Written.valid(info.Size()) {
-		return nil
+	j := s.journalOf(v)
+	if j.Boot == "" || j.Boot != thisBoot() {
+		return j.Synced
 	}
 	return j.Written
+}
+
+// written is resumable with the bytes that a loss of power may have taken.
+func (s *staging) written(v version) extents { return s.journalOf(v).Written }
+
+// journalOf returns the zero journal unless the folder has one of this version that fits its data.
+func (s *staging) journalOf(v version) journal {
+	j, ok := readJournal(s.folder)
+	info, err := os.Stat(s.dataPath())
+	if !ok || err != nil || j.Version != v {
+		return journal{}
+	}
+	if !j.Synced.valid(info.Size()) {
+		return journal{}
+	}
+	if !j.Written.valid(info.Size()) {
+		j.Written = j.Synced
+	}
+	return j
 }
 
 // open opens the data file and the journal, of which only the bytes in keep are to stay.
@@ -150,25 +165,4 @@ func (s *staging) unlock() {
 		s.clear()
 	}
 	s.lock.Unlock()
-}
-
-// SweepPartial removes the unfinished downloads that no process is working on.
-func SweepPartial(dir state.Dir, dryRun bool) ([]state.Garbage, error) {
-	keys, err := state.Names(dir.Partial())
-	var swept []state.Garbage
-	for _, key := range keys {
-		lock, failure := dir.TryLock(lockPrefix + key)
-		if errors.Is(failure, state.ErrBusy) {
-			continue
-		}
-		if failure != nil {
-			err = errors.Join(err, failure)
-			continue
-		}
-		garbage, failure := state.Discard(filepath.Join(dir.Partial(), key), dryRun)
-		lock.Unlock()
-		swept = append(swept, garbage)
-		err = errors.Join(err, failure)
-	}
-	return swept, err
 }

@@ -44,12 +44,8 @@ type transfer struct {
 func (j *job) attempt(ctx context.Context, have extents) (d digest.Digest, length int64, err error) {
 	t := &transfer{
 		job: j, boot: thisBoot(), resumed: have.prefix() > 0, grew: wait.NewSignal(),
-		plan:   &plan{connections: j.opts.Connections, done: have, free: have.missing(j.version.Size)},
+		plan:   &plan{ends: j.source.ends(), connections: j.opts.Connections, done: have, free: have.missing(j.version.Size)},
 		signed: make([]atomic.Pointer[string], len(j.source.Parts)),
-	}
-	for _, part := range j.source.Parts {
-		length += part.Size
-		t.plan.ends = append(t.plan.ends, length)
 	}
 	t.synced.Store(&extents{})
 	if t.data, t.journalWriter, err = j.staging.open(j.version, have); err != nil {
@@ -86,7 +82,7 @@ func (j *job) attempt(ctx context.Context, have extents) (d digest.Digest, lengt
 // fetchAll runs the connections, and falls back to one stream where Range does not work.
 func (t *transfer) fetchAll(ctx context.Context) error {
 	if t.version.Size != unknownSize {
-		if err := t.fetchWith(ctx, t.opts.Connections); !errors.Is(err, errNoRanges) {
+		if err := t.fetchWith(ctx, t.opts.Connections); !errors.Is(err, ErrNoRanges) {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/usernet"
@@ -29,6 +30,7 @@ func BackgroundCommands() []Background {
 		{Name: supervisor.Command, Arguments: 1, Run: supervise},
 		{Name: usernet.Command, Arguments: 1, RunAlone: usernet.Main},
 		{Name: mount.Command, Arguments: 1, RunAlone: mount.Main},
+		{Name: lazy.Command, Arguments: 1, Run: fetch},
 		{Name: supervisor.RemountCommand, Arguments: 1, Run: remount},
 		{Name: supervisor.ReconcileCommand, Aliases: []string{"settle"}, Arguments: 1, Run: reconcile},
 		{Name: finisher.Command, Aliases: []string{"reap"}, Arguments: 2, Run: finish},
@@ -36,7 +38,11 @@ func BackgroundCommands() []Background {
 }
 
 func supervise(ctx context.Context, e *Engine, args []string) error {
-	return supervisor.Main(ctx, e.store.Dir, power.LiveSettings(e.store, args[0]))
+	return supervisor.Main(ctx, e.store.Dir, e.store.Downloads, power.LiveSettings(e.store, args[0]))
+}
+
+func fetch(ctx context.Context, e *Engine, args []string) error {
+	return e.store.Downloads.Main(ctx, lazy.Key(args[0]))
 }
 
 func remount(ctx context.Context, e *Engine, args []string) error {

@@ -62,6 +62,7 @@ func Open(config Config) (*Engine, error) {
 		return nil, err
 	}
 	s.Executable = cmp.Or(config.Executable, s.Executable)
+	s.Downloads.Executable = s.Executable
 	s.DefaultPassword, _ = spec.SSHPassword.In(config.Defaults.Settings)
 	return &Engine{store: s, defaults: config.Defaults, hostFiles: config.HostFiles}, nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 
-	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/state"
@@ -40,7 +39,7 @@ func Collect(ctx context.Context, s *store.Store, o Options) (Report, error) {
 		func(dryRun bool) ([]state.Garbage, error) { return cleanup.Sweep(ctx, s, dryRun) },
 		func(bool) ([]state.Garbage, error) { return sweepLayers(s, o) },
 		func(dryRun bool) ([]state.Garbage, error) { return s.Loaders.Sweep(usedLoaders(s), dryRun) },
-		func(dryRun bool) ([]state.Garbage, error) { return download.SweepPartial(s.Dir, dryRun) },
+		s.Downloads.Sweep,
 		func(dryRun bool) ([]state.Garbage, error) { return power.Capacity(s).Sweep(ctx, dryRun) },
 		s.Images.Sweep,
 		s.Dir.SweepTemporary,
@@ -74,6 +73,7 @@ func sweepLayers(s *store.Store, o Options) ([]state.Garbage, error) {
 			roots, err := s.RootsWithoutCache()
 			return append(roots, cached...), err
 		})
+		layers.Unfinished = s.Downloads
 	}
 	all, err := layers.List()
 	if err != nil {

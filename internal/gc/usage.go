@@ -76,7 +76,7 @@ func Measure(ctx context.Context, s *store.Store) (Usage, error) {
 		{Kind: KindFailures, Size: failures, Frees: failures},
 		{Kind: KindGarbage, Size: garbage.Freed, Frees: garbage.Freed},
 	}, func(use Use) bool { return use.Size == 0 })...)
-	for _, folder := range append(s.Dir.Folders(), s.Dir.BuildCache()) {
+	for _, folder := range append(s.Dir.Folders(), s.Dir.BuildCache(), s.Dir.Downloads()) {
 		usage.Total += contentSize(folder)
 	}
 	return usage, nil

@@ -12,6 +12,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/power"
 	"cocoon-macos/internal/vm/store"
@@ -47,7 +48,8 @@ type finding struct {
 type verifier struct {
 	store *store.Store
 	// checked has the files whose outcome stands: they passed, or failed while nothing could change them.
-	checked map[layer.Name]error
+	checked   map[layer.Name]error
+	downloads map[lazy.Key]error
 	Verdict
 }
 
@@ -57,7 +59,7 @@ type verifier struct {
 // It reads without a lease or a lock, and so works where nothing can be written. Another command's
 // work can then look like damage, so it takes a second look at whatever fails.
 func Verify(ctx context.Context, s *store.Store) (Verdict, error) {
-	v := &verifier{store: s, checked: map[layer.Name]error{}, Verdict: Verdict{Problems: []Problem{}}}
+	v := &verifier{store: s, checked: map[layer.Name]error{}, downloads: map[lazy.Key]error{}, Verdict: Verdict{Problems: []Problem{}}}
 	if !s.Dir.Exists() {
 		return v.Verdict, nil
 	}
@@ -77,7 +79,7 @@ func Verify(ctx context.Context, s *store.Store) (Verdict, error) {
 			return Verdict{}, context.Cause(ctx)
 		}
 	}
-	v.Layers = len(v.checked)
+	v.Layers = len(v.checked) + len(v.downloads)
 	return v.Verdict, context.Cause(ctx)
 }
 
@@ -103,6 +105,22 @@ func (v *verifier) check(ctx context.Context, name layer.Name, settled bool) err
 	return err
 }
 
+// checkOrDownload is check for a file that may be still downloading, as one of these keys.
+func (v *verifier) checkOrDownload(ctx context.Context, keys lazy.Keys, name layer.Name, settled bool) error {
+	if !v.store.Downloads.IsPartial(keys, name) {
+		return v.check(ctx, name, settled)
+	}
+	key := keys[name]
+	if _, known := v.downloads[key]; !known {
+		v.downloads[key] = v.store.Downloads.Verify(ctx, key)
+	}
+	if !v.store.Downloads.IsPartial(keys, name) { // it has ended meanwhile
+		delete(v.downloads, key)
+		return v.check(ctx, name, settled)
+	}
+	return v.downloads[key]
+}
+
 func (v *verifier) images(ctx context.Context) error {
 	if _, err := image.Roots(v.store.Dir); err != nil {
 		v.problem(ctx, "an image's record", err)
@@ -114,15 +132,17 @@ func (v *verifier) images(ctx context.Context) error {
 	for _, listed := range images {
 		v.Images++
 		// A pull for a cold boot leaves an image's RAM out, so only those of its files count that are there.
-		warmFiles := slices.DeleteFunc(listed.WarmFiles(), func(name layer.Name) bool { return !v.store.Layers.Has(name) })
-		for _, name := range slices.Concat(listed.Layers, warmFiles) {
-			if v.check(ctx, name, false) == nil {
+		files := slices.DeleteFunc(listed.Files(), func(name layer.Name) bool {
+			return slices.Contains(listed.WarmFiles(), name) && !v.store.Layers.Has(name)
+		})
+		for _, name := range files {
+			if v.checkOrDownload(ctx, listed.Downloads, name, false) == nil {
 				continue
 			}
 			if now, err := v.store.Images.Get(listed.Name); err != nil || now.Digest() != listed.Digest() {
 				break // it has just been removed or replaced
 			}
-			if err := v.check(ctx, name, true); err != nil {
+			if err := v.checkOrDownload(ctx, listed.Downloads, name, true); err != nil {
 				p := v.problem(ctx, "layer "+string(name), err)
 				p.Images = append(p.Images, listed.Name)
 			}
@@ -200,7 +220,7 @@ func (v *verifier) examine(ctx context.Context, name string, settled bool) (find
 		if running && record.Writes(file) { // its tables are changing
 			_, err = layer.Inspect(v.store.Layers.Path(file))
 		} else {
-			err = v.check(ctx, file, settled)
+			err = v.checkOrDownload(ctx, record.Downloads, file, settled)
 		}
 		if err != nil && slices.Contains(record.Saved.Files(), file) {
 			err = vocab.Errorf("%w; %s discards this saved RAM", err, vocab.Stop.Forced())

@@ -13,7 +13,7 @@ import (
 // checkPresent reports a layer of the image that is missing. The name may be what is damaged,
 // and the real layer then looks like garbage.
 func (s *Store) checkPresent(img Image) error {
-	for _, name := range img.Layers {
+	for _, name := range s.downloads.WithoutPartial(img.Downloads, img.Layers) {
 		if _, err := os.Stat(s.layers.Path(name)); !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}

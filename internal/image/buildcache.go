@@ -25,13 +25,14 @@ const (
 // CachedStep is the result of one step of a build. It keeps its files from being collected.
 // One that is damaged, or that has lost a file, counts as missing.
 type CachedStep struct {
-	Version  int                `json:"version"`
-	After    digest.Digest      `json:"after"` // the Outcome of the step before
-	Finished time.Time          `json:"finished"`
-	Layers   layer.Stack        `json:"layers"`
-	Identity *opencore.Identity `json:"identity,omitempty"` // of the Mac that ran the step
-	Login    map[string]string  `json:"login,omitempty"`    // variables of a login shell, if the step was to read those
-	Warm     *Warm              `json:"warm,omitempty"`
+	Version   int                `json:"version"`
+	After     digest.Digest      `json:"after"` // the Outcome of the step before
+	Finished  time.Time          `json:"finished"`
+	Layers    layer.Stack        `json:"layers"`
+	Identity  *opencore.Identity `json:"identity,omitempty"`   // of the Mac that ran the step
+	Login     map[string]string  `json:"login,omitempty"`      // variables of a login shell, if the step was to read those
+	BootReads layer.Reads        `json:"boot_reads,omitempty"` // of the Mac that ran it, if the step was to shut that down
+	Warm      *Warm              `json:"warm,omitempty"`
 }
 
 // Outcome identifies the step with this key together with the disk that it gave. The next step's key is made from it.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"cocoon-macos/internal/download"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/state"
 )
@@ -17,14 +18,18 @@ const (
 	// How the names of this package's cache entries begin.
 	fileEntryPrefix  = "disk-"
 	partsEntryPrefix = "parts-"
+	indexEntryPrefix = "index-"
 )
 
 // cacheEntry saves repeating slow work: it says which layer a host file became, or the digests of a
-// layer's parts for a push. It does not keep its layer from being collected, and losing it costs only time.
+// layer's parts or chunks. It does not keep its layer from being collected, and losing it costs only time.
 type cacheEntry struct {
 	Version int             `json:"version"`
 	Layer   layer.Name      `json:"layer"`
 	Parts   []digest.Digest `json:"parts,omitempty"`
+	// IndexDigest shows damage to Index, which would otherwise go into images.
+	Index       download.Index `json:"index,omitzero"`
+	IndexDigest digest.Digest  `json:"index_digest,omitempty"`
 }
 
 func (s *Store) cachePath(name string) string { return filepath.Join(s.dir.Cache(), name) }
@@ -50,7 +55,7 @@ func (s *Store) Sweep(dryRun bool) ([]state.Garbage, error) {
 	names, err := state.Names(s.dir.Cache())
 	var swept []state.Garbage
 	for _, name := range names {
-		if !strings.HasPrefix(name, fileEntryPrefix) && !strings.HasPrefix(name, partsEntryPrefix) {
+		if !strings.HasPrefix(name, fileEntryPrefix) && !strings.HasPrefix(name, partsEntryPrefix) && !strings.HasPrefix(name, indexEntryPrefix) {
 			continue
 		}
 		if entry := s.readCache(name); entry.Layer == "" || !s.layers.Has(entry.Layer) {

@@ -10,8 +10,6 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/opencore"
-	"cocoon-macos/internal/registry"
-	"cocoon-macos/internal/size"
 )
 
 // MaxHistory is how many steps a config's history has at most. Older ones are dropped.
@@ -57,26 +55,19 @@ type Step struct {
 	Size  int64         `json:"size" jsonschema:"the length of that layer, in bytes; 0 without one"`
 }
 
-// encode returns the bytes whose digest is the image's.
-func (c Config) encode() ([]byte, error) {
-	c.History = c.History[max(0, len(c.History)-MaxHistory):]
-	data, err := json.Marshal(c)
-	if int64(len(data)) > registry.MaxConfig {
-		return nil, fault.Invalid.Errorf("the image's config would pass the limit of %s", size.Format(registry.MaxConfig))
-	}
-	return data, err
-}
-
 // parseConfig reads the config of an image with these layers. It ignores fields that it does not know.
-func parseConfig(data []byte, layers layer.Stack) (*Config, error) {
-	var config Config
-	if err := json.Unmarshal(data, &config); err != nil {
-		return nil, fault.Invalid.Errorf("its config is not valid: %w", err)
+func parseConfig(data []byte, layers layer.Stack) (config indexedConfig, err error) {
+	err = json.Unmarshal(data, &config)
+	if err == nil {
+		err = config.check(layers)
 	}
-	if err := config.check(layers); err != nil {
-		return nil, fault.Invalid.Errorf("its config is not valid: %w", err)
+	if err == nil && len(config.Index) > 0 {
+		err = checkIndex(config.Index, layers)
 	}
-	return &config, nil
+	if err != nil {
+		return config, fault.Invalid.Errorf("its config is not valid: %w", err)
+	}
+	return config, nil
 }
 
 func (c Config) check(layers layer.Stack) error {
@@ -117,7 +108,15 @@ func (i Image) withConfig(data []byte) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	i.Config = config
+	i.Config = &config.Config
+	if len(config.Index) > 0 {
+		i.index = config.Index
+		i.indexedJSON = data
+		i.indexedDigest = digest.FromBytes(data)
+		if data, err = json.Marshal(i.Config); err != nil {
+			return Image{}, err
+		}
+	}
 	i.configJSON = string(data)
 	i.configDigest = digest.FromBytes(data)
 	return i, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/progress"
 	"cocoon-macos/internal/registry"
 )
@@ -25,15 +26,26 @@ type Image struct {
 	ISO         bool          // only from ImportUnnamed: it is to be attached as a CD
 	Config      *Config       // nil if it has none
 
-	configJSON   string // exactly as it was written, since the image's digest is that of these bytes
-	configDigest digest.Digest
+	// Downloads names those of its layers that guests may use before they are whole.
+	Downloads lazy.Keys
+
+	// configJSON is exactly as it was written, since the image's digest is that of these bytes.
+	// For an image with an index that goes for indexedJSON, and configJSON is the same without the index.
+	configJSON    string
+	configDigest  digest.Digest
+	indexedDigest digest.Digest
+	// These two are set only until the image is stored.
+	indexedJSON []byte
+	index       []layerIndex
 }
 
 // Digest identifies the image: its config, which names its disk and its RAM, or without one its disk.
-func (i Image) Digest() digest.Digest { return cmp.Or(i.configDigest, i.Layers.Top().Digest()) }
+func (i Image) Digest() digest.Digest {
+	return cmp.Or(i.indexedDigest, i.configDigest, i.Layers.Top().Digest())
+}
 
 // Files lists every file in the layer store that the image keeps.
-func (i Image) Files() []layer.Name { return slices.Concat(i.Layers, i.WarmFiles()) }
+func (i Image) Files() []layer.Name { return slices.Concat(i.Layers, i.indexFiles(), i.WarmFiles()) }
 
 // View is an image as the CLI and the HTTP API print it.
 type View struct {
@@ -48,6 +60,8 @@ type View struct {
 	Config      *Config         `json:"config,omitempty" jsonschema:"what the image says about itself, without its password; a plain disk has none"`
 	HasPassword bool            `json:"has_password,omitempty" jsonschema:"the config holds the login's password"`
 	RAMStored   bool            `json:"ram_stored,omitempty" jsonschema:"it is a warm image, and this host has its RAM"`
+	Indexed     bool            `json:"indexed,omitempty" jsonschema:"it has an index, so a guest can start before its download has ended"`
+	Download    *lazy.Progress  `json:"download,omitempty" jsonschema:"how far its layers are, while guests may use them before they are whole"`
 }
 
 // viewType is what cocoonstack/cocoon-macos calls every disk image.
@@ -57,13 +71,14 @@ const viewType = "cloudimg"
 func (s *Store) View(img Image) View {
 	view := img.view()
 	view.RAMStored = img.Warm() != nil && s.hasRAM(img)
+	view.Download = s.downloads.Progress(img.Downloads)
 	return view
 }
 
 func (i Image) view() View {
 	view := View{
 		ID: i.Digest(), Name: i.Name, Type: viewType, Size: i.Size, CreatedAt: i.Created,
-		VirtualSize: i.VirtualSize, Source: i.Source,
+		VirtualSize: i.VirtualSize, Source: i.Source, Indexed: i.HasIndex(),
 	}
 	for _, name := range i.Layers {
 		view.Layers = append(view.Layers, name.Digest())
@@ -81,6 +96,7 @@ type PullOptions struct {
 	Force       bool   // ask again for a stored name, and replace damaged layers
 	Refresh     bool   // ask again for a stored name, and trust the stored layers
 	NoRAM       bool   // leave a warm image's RAM in the registry
+	Lazy        bool   // return once guests can use the image, and leave its download to fetchers
 	PlainHTTP   bool   // speak to the registry without TLS
 	Connections int    // 0 for the default
 	SHA256      string // what the file at a URL, or an image's manifest or top layer, must hash to
@@ -109,6 +125,7 @@ type ImportOptions struct {
 
 // PushOptions adjusts a push or an export. The zero value is the usual one.
 type PushOptions struct {
+	Index       bool // give an image without an index one, and so a new digest
 	PlainHTTP   bool
 	Connections int
 	Progress    progress.Func
@@ -119,6 +136,7 @@ type PushOptions struct {
 type ResolveOptions struct {
 	AllowFiles bool // only for a caller who may read this host's files
 	Policy     PullPolicy
+	RAMFirst   bool // a pull fetches a warm image's RAM too, which is otherwise left to PullRAM
 	Pull       PullOptions
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -12,6 +13,7 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/registry"
 	"cocoon-macos/internal/state"
 )
@@ -75,18 +77,18 @@ func (p *puller) run(ctx context.Context, w *layer.Work, source string) (Image, 
 	if errors.Is(err, state.ErrNewer) {
 		return Image{}, err
 	}
-	if err == nil && !p.opts.Force && !p.opts.Refresh && p.accepts(stored) {
-		img, err := p.getAndKeep(w, p.name)
-		switch {
-		case err != nil || !p.accepts(img):
-		case p.opts.NoRAM:
-			return img, nil
-		default:
-			return img, p.completeRAM(ctx, w, img)
+	// A download that goes on is given the caller's login, since the last one may have been for a job that has ended.
+	renewsLogin := p.opts.Credentials != nil && len(p.downloads.Partial(stored.Downloads)) > 0
+	if err == nil && !p.opts.Force && !p.opts.Refresh && !renewsLogin && p.accepts(stored) {
+		if img, err := p.getAndKeep(w, p.name); err == nil && p.accepts(img) {
+			return img, p.complete(ctx, w, img)
 		}
 	}
 	p.asked = true
 	if download.IsURL(source) {
+		if p.opts.Lazy {
+			event.Stallf(ctx, "a URL has no index, so it is pulled first in spite of %s", LazyField)
+		}
 		return p.fromURL(ctx, w, source, stored)
 	}
 	if release, ok := cutRecoveryName(p.name); ok {
@@ -97,6 +99,16 @@ func (p *puller) run(ctx context.Context, w *layer.Work, source string) (Image, 
 		err = fmt.Errorf("cannot pull %s: %w", p.name, err)
 	}
 	return img, err
+}
+
+// complete fetches what the store lacks of an image that it has.
+func (p *puller) complete(ctx context.Context, w *layer.Work, img Image) error {
+	if !p.opts.NoRAM {
+		if err := p.completeRAM(ctx, w, img); err != nil {
+			return err
+		}
+	}
+	return p.finishOrResume(ctx, img)
 }
 
 func (p *puller) accepts(img Image) bool { return p.want == "" || img.is(p.want) }
@@ -149,29 +161,38 @@ func (p *puller) fetchImage(ctx context.Context, w *layer.Work, repo *registry.R
 	if err := w.Keep(img.Files()...); err != nil {
 		return Image{}, err
 	}
-	for i, l := range manifest.Layers {
-		if err := p.fetchLayer(ctx, repo, l, img.Layers[:i].Top()); err != nil {
-			return Image{}, err
-		}
+	left, err := p.fetchLayers(ctx, repo, manifest, img)
+	if err != nil {
+		return Image{}, err
 	}
 	if !p.opts.NoRAM {
 		if err := p.fetchRAM(ctx, repo, manifest, img); err != nil {
 			return Image{}, err
 		}
 	}
-	measured, err := p.describe(img.Layers) // the config's word for the disk's size is not taken
 	img.Name = p.name
-	img.Size = measured.Size
-	img.VirtualSize = measured.VirtualSize
-	img.Created = measured.Created
+	img.Created = time.Now().UTC()
+	img.VirtualSize = 0 // the config's word for it is not taken
+	if len(left) > 0 {
+		if err := p.beginDownloads(ctx, w, repo, left, &img); err != nil {
+			return Image{}, err
+		}
+	}
+	if img.VirtualSize != 0 {
+		return img, nil
+	}
+	header, err := layer.Inspect(p.layers.Path(img.Layers.Top()))
+	img.VirtualSize = header.Size
 	return img, err
 }
 
 // fetchLayer downloads a layer unless the store has it, and checks that parent is its backing file.
-// The caller keeps the layer.
-func (p *puller) fetchLayer(ctx context.Context, repo *registry.Repository, l registry.Layer, parent layer.Name) error {
+// With a key, a fetcher can continue the download. The caller keeps the layer.
+func (p *puller) fetchLayer(ctx context.Context, repo *registry.Repository, l registry.Layer, parent layer.Name, key lazy.Key) error {
 	name := layer.ImageName(l.Digest)
-	result, err := repo.Fetch(ctx, p.dir, l, p.transfer("pulling "+registry.Short(l.Digest), func() bool { return p.intact(ctx, name) }))
+	options := p.transfer("pulling "+registry.Short(l.Digest), func() bool { return p.intact(ctx, name) })
+	options.Key = string(key)
+	result, err := repo.Fetch(ctx, p.dir, l, options)
 	if errors.Is(err, download.ErrNotNeeded) {
 		_, err = layer.Check(p.layers.Path(name), parent)
 		return err

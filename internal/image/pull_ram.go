@@ -50,7 +50,7 @@ func (p *puller) fetchRAM(ctx context.Context, repo *registry.Repository, manife
 		}
 		var err error
 		if file.name.IsDisk() {
-			err = p.fetchLayer(ctx, repo, manifest.Warm[i], "")
+			err = p.fetchLayer(ctx, repo, manifest.Warm[i], "", "")
 		} else {
 			err = p.fetchBlob(ctx, repo, manifest.Warm[i], file.what)
 		}

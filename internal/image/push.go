@@ -43,8 +43,17 @@ func (s *Store) PushFrom(ctx context.Context, source, ref string, opts PushOptio
 	if err != nil {
 		return Pushed{}, err
 	}
+	if err := s.downloads.AwaitAll(ctx, img.Downloads, opts.Progress); err != nil {
+		return Pushed{}, err
+	}
 	if err := s.layers.CheckFrozen(img.Layers...); err != nil {
 		return Pushed{}, err
+	}
+	stored := img
+	if opts.Index {
+		if img, err = s.ensureIndex(ctx, img); err != nil {
+			return Pushed{}, err
+		}
 	}
 	names, err := s.namesToPush(w, img)
 	if err != nil {
@@ -60,15 +69,16 @@ func (s *Store) PushFrom(ctx context.Context, source, ref string, opts PushOptio
 		}
 	}()
 	content := registry.Content{Layers: files[:len(img.Layers)], Warm: files[len(img.Layers):]}
-	if img.Config != nil {
-		content.Config = []byte(img.configJSON)
+	if content.Config, err = s.wholeConfig(img); err != nil {
+		return Pushed{}, err
 	}
 	pushed, err := opts.withRepository(ctx, target, func(repo *registry.Repository) (digest.Digest, error) {
 		return repo.Push(ctx, content, registry.PushOptions{Connections: opts.Connections, Progress: opts.Progress})
 	})
 	// An image of another name keeps the digest that its own registry gave it.
 	if err == nil && img.Name == target.String() {
-		s.recordPush(ctx, img, pushed.Manifest)
+		img.Source = pushed.Manifest
+		s.recordPush(ctx, stored, img)
 	}
 	return pushed, err
 }
@@ -88,18 +98,17 @@ func (s *Store) namesToPush(w *layer.Work, img Image) ([]layer.Name, error) {
 	return names, nil
 }
 
-// recordPush notes the registry's digest of an image, unless its name has moved meanwhile.
-func (s *Store) recordPush(ctx context.Context, img Image, manifest digest.Digest) {
-	if img.Source == manifest {
+// recordPush replaces a stored image with the same as it was pushed, unless its name has moved meanwhile.
+func (s *Store) recordPush(ctx context.Context, stored, pushed Image) {
+	if pushed.Source == stored.Source && pushed.indexedJSON == nil {
 		return
 	}
-	err := s.change(ctx, keyOf(img.Name), func(path string) error {
-		now, err := keyOf(img.Name).read(s.dir)
-		if err != nil || now.Digest() != img.Digest() {
+	err := s.change(ctx, keyOf(stored.Name), func(path string) error {
+		now, err := keyOf(stored.Name).read(s.dir)
+		if err != nil || now.Digest() != stored.Digest() {
 			return nil
 		}
-		now.Source = manifest
-		return s.writeRecord(path, now)
+		return s.writeRecord(ctx, path, pushed)
 	})
 	if err != nil {
 		event.Warnf(ctx, "the image was pushed, but the registry's digest could not be recorded: %v", err)

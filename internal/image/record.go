@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vocab"
 )
@@ -35,10 +36,13 @@ type record struct {
 	// Config is a string, so that its bytes stay as they are. ID is their digest, which shows damage to them.
 	Config string        `json:"config,omitempty"`
 	ID     digest.Digest `json:"id,omitempty"`
+	// Indexed is the digest of the config with its index, which is a blob in the layer store.
+	Indexed   digest.Digest `json:"indexed,omitempty"`
+	Downloads lazy.Keys     `json:"downloads,omitempty"`
 }
 
 func (r record) image() (Image, bool) {
-	img := Image{Name: r.Name, Layers: r.Layers, Size: r.Size, VirtualSize: r.VirtualSize, Created: r.Created, Source: r.Source}
+	img := Image{Name: r.Name, Layers: r.Layers, Size: r.Size, VirtualSize: r.VirtualSize, Created: r.Created, Source: r.Source, Downloads: r.Downloads}
 	if !isImageStack(r.Layers) {
 		return Image{}, false
 	}
@@ -46,7 +50,8 @@ func (r record) image() (Image, bool) {
 		return img, true
 	}
 	img, err := img.withConfig([]byte(r.Config))
-	return img, err == nil && img.Digest() == r.ID
+	img.indexedDigest = r.Indexed
+	return img, err == nil && img.configDigest == r.ID && (r.Indexed == "" || isSHA256(r.Indexed))
 }
 
 // key is the name of a record's file without its suffix. It spells out the image's

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/registry"
 )
@@ -71,6 +72,11 @@ func remoteImage(ctx context.Context, repo *registry.Repository, manifest regist
 	}
 	if img, err = img.withConfig(config); err != nil {
 		return Image{}, err
+	}
+	for i, entry := range img.index {
+		if length := manifest.Layers[i].Size(); entry.Size != length {
+			return Image{}, fault.Invalid.Errorf("its index gives the layer %s %d bytes, and its manifest %d", entry.Layer, entry.Size, length)
+		}
 	}
 	if img.Config != nil {
 		img.VirtualSize = img.Config.DiskSize

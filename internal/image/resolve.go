@@ -36,19 +36,23 @@ func (p PullPolicy) Check() error {
 
 // Resolve returns the image that a VM is to be made from, with its layers kept by w. It tries
 // source as a stored name, a digest, a URL, a file, and a reference with a registry host.
-// An image from a file has the file's absolute path as its Name. It fetches no RAM; PullRAM does.
+// An image from a file has the file's absolute path as its Name.
 func (s *Store) Resolve(ctx context.Context, w *layer.Work, source string, opts ResolveOptions) (Image, error) {
 	where, err := s.locateByPolicy(source, opts)
 	switch {
 	case err != nil:
 		return Image{}, err
 	case where == inStore:
-		return s.getAndKeep(w, source)
+		img, err := s.getAndKeep(w, source)
+		if err != nil {
+			return Image{}, err
+		}
+		return img, (&puller{Store: s, opts: opts.Pull}).finishOrResume(ctx, img)
 	case where == inFile:
 		return s.resolveFile(ctx, w, source, opts)
 	}
 	opts.Pull.Refresh = opts.Policy == PullAlways
-	opts.Pull.NoRAM = true
+	opts.Pull.NoRAM = !opts.RAMFirst
 	return s.pull(ctx, w, source, opts.Pull)
 }
 

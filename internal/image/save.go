@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/state"
@@ -58,6 +59,9 @@ func (s *Store) beginSave(ctx context.Context, ref string) (savedImage, error) {
 	if err == nil {
 		var img Image
 		if img, err = s.getAndKeep(w, ref); err == nil {
+			err = s.downloads.AwaitAll(ctx, img.Downloads, event.Reporter(ctx))
+		}
+		if err == nil {
 			return savedImage{img, w}, nil
 		}
 		w.End(ctx)

@@ -16,18 +16,22 @@ import (
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/registry"
 	"cocoon-macos/internal/state"
 )
 
 // Store is the images of a state directory.
 type Store struct {
-	dir    state.Dir
-	layers *layer.Store
+	dir       state.Dir
+	layers    *layer.Store
+	downloads *lazy.Store
 }
 
-// NewStore returns the images of dir, whose layers are in layers.
-func NewStore(dir state.Dir, layers *layer.Store) *Store { return &Store{dir: dir, layers: layers} }
+// NewStore returns the images of dir, whose layers are in layers or still among the downloads.
+func NewStore(dir state.Dir, layers *layer.Store, downloads *lazy.Store) *Store {
+	return &Store{dir: dir, layers: layers, downloads: downloads}
+}
 
 // List returns the images in order of name, and warns of each record that cannot be used.
 func (s *Store) List(ctx context.Context) ([]Image, error) {
@@ -117,7 +121,7 @@ func (i Image) is(d digest.Digest) bool {
 	return d == i.Digest() || d == i.Layers.Top().Digest() || d == i.Source
 }
 
-// getAndKeep is Get for an image whose layers must exist until w ends.
+// getAndKeep is Get for an image whose layers must exist until w ends. Some may still be downloading.
 func (s *Store) getAndKeep(w *layer.Work, ref string) (Image, error) {
 	return s.getWhole(ref, w.Keep)
 }
@@ -130,10 +134,10 @@ func (s *Store) getWhole(ref string, keep func(...layer.Name) error) (Image, err
 		if err != nil {
 			return Image{}, err
 		}
-		if err := keep(img.Layers...); err != nil {
+		if err := keep(slices.Concat(img.Layers, img.indexFiles())...); err != nil {
 			return Image{}, err
 		}
-		missing := slices.IndexFunc(img.Layers, func(name layer.Name) bool { return !s.layers.Has(name) })
+		missing := slices.IndexFunc(img.Layers, func(name layer.Name) bool { return !s.downloads.IsPartial(img.Downloads, name) && !s.layers.Has(name) })
 		if missing < 0 {
 			return img, nil
 		}
@@ -176,7 +180,7 @@ func (s *Store) describe(layers layer.Stack) (Image, error) {
 }
 
 func (s *Store) write(ctx context.Context, img Image) error {
-	return s.change(ctx, keyOf(img.Name), func(path string) error { return s.writeRecord(path, img) })
+	return s.change(ctx, keyOf(img.Name), func(path string) error { return s.writeRecord(ctx, path, img) })
 }
 
 // ErrNameTaken marks the refusal to take a name from another image.
@@ -188,7 +192,7 @@ func (s *Store) writeIfFree(ctx context.Context, img Image) error {
 		if err := s.checkFree(img.Name); err != nil {
 			return err
 		}
-		return s.writeRecord(path, img)
+		return s.writeRecord(ctx, path, img)
 	})
 }
 
@@ -204,11 +208,13 @@ func (s *Store) checkFree(name string) error {
 	return err
 }
 
-func (s *Store) writeRecord(path string, img Image) error {
-	return state.WriteRecord(s.dir, path, record{
-		Version: recordVersion, Name: img.Name, Layers: img.Layers, Size: img.Size,
-		VirtualSize: img.VirtualSize, Created: img.Created, Source: img.Source,
-		Config: img.configJSON, ID: img.configDigest,
+func (s *Store) writeRecord(ctx context.Context, path string, img Image) error {
+	return s.withIndexStored(ctx, img, func() error {
+		return state.WriteRecord(s.dir, path, record{
+			Version: recordVersion, Name: img.Name, Layers: img.Layers, Size: img.Size,
+			VirtualSize: img.VirtualSize, Created: img.Created, Source: img.Source,
+			Config: img.configJSON, ID: img.configDigest, Indexed: img.indexedDigest, Downloads: s.downloads.Partial(img.Downloads),
+		})
 	})
 }
 

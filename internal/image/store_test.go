@@ -13,6 +13,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/registry"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
@@ -32,7 +33,7 @@ func newHost(t *testing.T) host {
 	dir, err := state.Open(filepath.Join(t.TempDir(), "state, with a comma"))
 	must(t, err)
 	layers := layer.NewStore(dir, func() ([]layer.Name, error) { return Roots(dir) })
-	return host{NewStore(dir, layers), t, registry.Anonymous}
+	return host{NewStore(dir, layers, lazy.NewStore(dir, layers, "")), t, registry.Anonymous}
 }
 
 func must(t *testing.T, err error) {

@@ -147,7 +147,17 @@ func Inspect(path string) (Header, error) {
 
 // Check is Inspect for an untrusted file, which may name only parent ("" for none) beneath it.
 func Check(path string, parent Name) (Header, error) {
-	header, err := Inspect(path)
+	file, err := os.Open(path)
+	if err != nil {
+		return Header{}, err
+	}
+	defer file.Close()
+	return CheckHeader(file, parent)
+}
+
+// CheckHeader is Check for an open file.
+func CheckHeader(file io.ReaderAt, parent Name) (Header, error) {
+	header, err := ReadHeader(file)
 	switch {
 	case err != nil || header.Backing == string(parent):
 		return header, err

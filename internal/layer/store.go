@@ -16,10 +16,19 @@ import (
 // Roots returns every file that a record names. It fails if any record cannot be read.
 type Roots func() ([]Name, error)
 
+// Unfinished are the downloads of image layers that guests may use already. They live and go with those layers.
+type Unfinished interface {
+	Layers() ([]Name, error)
+	DiskUsage(Name) int64
+	Discard(name Name, dryRun bool) ([]state.Garbage, error)
+}
+
 // Store is the layers folder of a state directory.
 type Store struct {
 	dir   state.Dir
 	roots Roots
+	// Unfinished may be nil.
+	Unfinished Unfinished
 }
 
 // NewStore returns the store whose files are kept alive by roots, and by work in progress.
@@ -34,12 +43,18 @@ func (s *Store) Has(name Name) bool {
 	return err == nil
 }
 
-// DiskUsage returns the room that a file takes, with its seal.
+// DiskUsage returns the room that a file takes, with its seal and its download.
 func (s *Store) DiskUsage(name Name) int64 {
-	return state.DiskUsage(s.Path(name)) + state.DiskUsage(s.sealPath(name))
+	usage := state.DiskUsage(s.Path(name)) + state.DiskUsage(s.sealPath(name))
+	if s.mayBeUnfinished(name) {
+		usage += s.Unfinished.DiskUsage(name)
+	}
+	return usage
 }
 
-// List returns every file in the store, and every one of which only the seal is left.
+func (s *Store) mayBeUnfinished(name Name) bool { return s.Unfinished != nil && name.IsImage() }
+
+// List returns every file in the store, every one of which only the seal is left, and every one that is downloading.
 func (s *Store) List() ([]Name, error) {
 	files, err := state.Names(s.dir.Layers())
 	var names []Name
@@ -48,6 +63,12 @@ func (s *Store) List() ([]Name, error) {
 			names = append(names, name)
 		}
 	}
+	if s.Unfinished != nil {
+		unfinished, failure := s.Unfinished.Layers()
+		names = append(names, unfinished...)
+		err = errors.Join(err, failure)
+	}
+	slices.Sort(names)
 	return slices.Compact(names), err
 }
 
@@ -81,8 +102,11 @@ func (s *Store) Sweep(candidates []Name, dryRun bool) ([]state.Garbage, error) {
 	return swept, err
 }
 
-// discard removes a file and its seal, and reports what there was of them as one piece of garbage.
+// discard removes a file's downloads, and then the file and its seal, which it reports as one piece of garbage.
 func (s *Store) discard(name Name, dryRun bool) (swept []state.Garbage, err error) {
+	if s.mayBeUnfinished(name) {
+		swept, err = s.Unfinished.Discard(name, dryRun)
+	}
 	var garbage state.Garbage
 	for _, path := range []string{s.sealPath(name), s.Path(name)} {
 		if _, statErr := os.Lstat(path); statErr != nil {
@@ -93,9 +117,9 @@ func (s *Store) discard(name Name, dryRun bool) (swept []state.Garbage, err erro
 		err = errors.Join(err, failure)
 	}
 	if garbage.Path == "" {
-		return nil, nil
+		return swept, err
 	}
-	return []state.Garbage{garbage}, err
+	return append(swept, garbage), err
 }
 
 // Drop is Sweep for a command that has done its job: a failure is only a warning.

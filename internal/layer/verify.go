@@ -54,13 +54,21 @@ func (s *Store) verify(ctx context.Context, name Name, report progress.Func) err
 // checkMergeable verifies layers that are to be copied into another, where their damage would leave no trace.
 func (s *Store) checkMergeable(ctx context.Context, layers Stack) error {
 	for _, name := range layers {
-		err := s.verify(ctx, name, event.Reporter(ctx))
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		if err := s.CheckContent(ctx, name, event.Reporter(ctx)); err != nil {
+			return err
 		}
-		if err != nil {
-			return damaged(name, err)
-		}
+	}
+	return nil
+}
+
+// CheckContent is Verify for a verb that will not go on with a damaged layer.
+func (s *Store) CheckContent(ctx context.Context, name Name, report progress.Func) error {
+	err := s.verify(ctx, name, report)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		return damaged(name, err)
 	}
 	return nil
 }

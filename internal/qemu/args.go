@@ -29,6 +29,8 @@ type device struct {
 	Drive        string `json:"drive,omitempty"`
 	BootIndex    int    `json:"bootindex,omitempty"`
 	RotationRate int    `json:"rotation_rate,omitempty"`
+	ReadError    string `json:"rerror,omitempty"`
+	WriteError   string `json:"werror,omitempty"`
 	Netdev       string `json:"netdev,omitempty"`
 	MAC          string `json:"mac,omitempty"`
 	MTU          int    `json:"host_mtu,omitempty"`
@@ -45,7 +47,7 @@ type memoryBackend struct {
 	Prealloc bool   `json:"prealloc,omitempty"`
 }
 
-func encode[T device | memoryBackend | node](value T) string {
+func encode[T device | memoryBackend | node | nodeOver | nbdNode](value T) string {
 	text, _ := json.Marshal(value) // these types always encode
 	return string(text)
 }
@@ -111,7 +113,9 @@ func (s Spec) drives() (args []string) {
 	}
 	for _, drive := range drives {
 		for i := range drive.Files {
-			args = append(args, "-blockdev", encode(drive.node(i, s.IOUring)))
+			for _, blockdev := range drive.blockdevs(i, s.IOUring) {
+				args = append(args, "-blockdev", blockdev)
+			}
 		}
 	}
 	return args
@@ -146,6 +150,10 @@ func (s Spec) devices() []string {
 			d.Driver = "ide-cd"
 		} else if disk.SSD {
 			d.RotationRate = 1
+		}
+		if len(disk.Sockets) > 0 { // a write may have to read the rest of its cluster
+			d.ReadError = "stop"
+			d.WriteError = "stop"
 		}
 		devices = append(devices, d)
 	}

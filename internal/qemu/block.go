@@ -126,13 +126,20 @@ func (m *Monitor) addTop(ctx context.Context, top node) error {
 		return nil
 	}
 	// A command that was killed may have added it.
-	nodes, err := call[[]namedNode](ctx, m, "query-named-block-nodes", struct {
-		Flat bool `json:"flat"`
-	}{true})
-	if err == nil && slices.Contains(nodes, namedNode{top.Name}) {
+	if nodes, err := m.nodeNames(ctx); err == nil && slices.Contains(nodes, top.Name) {
 		return nil
 	}
 	return failure
+}
+
+func (m *Monitor) nodeNames(ctx context.Context) (names []string, err error) {
+	nodes, err := call[[]namedNode](ctx, m, "query-named-block-nodes", struct {
+		Flat bool `json:"flat"`
+	}{true})
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names, err
 }
 
 // CompletedWrites counts the writes, flushes and discards that the guest has completed on all its drives.

@@ -18,7 +18,7 @@ const (
 )
 
 // slowCommands flush the disks or move the guest's RAM. Later commands may have to wait behind them.
-var slowCommands = []string{"stop", "cont", "quit", "transaction", "migrate", "migrate-incoming", "migrate_cancel"}
+var slowCommands = []string{"stop", "cont", "quit", "transaction", "blockdev-reopen", "migrate", "migrate-incoming", "migrate_cancel"}
 
 // Find returns the QEMU that works in a VM's folder, whether or not a run file names it. It is zero if none is seen.
 func Find(folder state.Machine) process.ID {

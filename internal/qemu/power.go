@@ -15,7 +15,7 @@ const (
 	Prelaunch     Status = "prelaunch" // the guest has never run
 	InMigrate     Status = "inmigrate"
 	FinishMigrate Status = "finish-migrate"
-	IOError       Status = "io-error" // a write found the host's disk full
+	IOError       Status = "io-error" // a write found the host's disk full, or a read found its data still downloading
 	InternalError Status = "internal-error"
 	GuestPanicked Status = "guest-panicked"
 )

@@ -61,10 +61,12 @@ type Memory struct {
 
 // Drive is a stack of files, bottom first, of which only the last is written.
 type Drive struct {
-	ID       string // at most 12 letters and digits; unique in the VM
-	Files    []string
-	Raw      bool // a single raw file, not qcow2
-	ReadOnly bool
+	ID       string   `json:"id"` // at most 12 letters and digits; unique in the VM
+	Files    []string `json:"files"`
+	Raw      bool     `json:"raw,omitempty"` // a single raw file, not qcow2
+	ReadOnly bool     `json:"read_only,omitempty"`
+	// Sockets has the NBD server of each file that is still downloading. The guest pauses when a read from one fails.
+	Sockets map[string]string `json:"sockets,omitempty"`
 }
 
 // Disk is a drive on a SATA port.

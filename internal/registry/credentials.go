@@ -19,6 +19,14 @@ import (
 // Credentials finds the login for a registry.
 type Credentials = auth.CredentialFunc
 
+// Credential is one login.
+type Credential = auth.Credential
+
+// Fixed returns the Credentials that give this login to any registry.
+func Fixed(login Credential) Credentials {
+	return func(context.Context, string) (Credential, error) { return login, nil }
+}
+
 // Anonymous is the Credentials that have no login for any registry.
 func Anonymous(context.Context, string) (auth.Credential, error) { return auth.EmptyCredential, nil }
 

@@ -40,8 +40,8 @@ const (
 
 // Blob is a run of bytes that a registry stores.
 type Blob struct {
-	Digest digest.Digest
-	Size   int64
+	Digest digest.Digest `json:"digest"`
+	Size   int64         `json:"size"`
 }
 
 // Layer is one file of an image, stored as the blobs that make it up.

@@ -125,13 +125,35 @@ func (r *Repository) FetchBlob(ctx context.Context, dir state.Dir, l Layer, opts
 }
 
 func (r *Repository) fetch(ctx context.Context, dir state.Dir, l Layer, opts download.Options, checkHead func([]byte) error) (*download.Result, error) {
-	source := download.Source{Do: r.auth.Do, CheckHead: checkHead}
-	for _, part := range l.Parts {
+	source := r.source(l.Parts)
+	source.CheckHead = checkHead
+	opts.Digest = l.Digest
+	result, err := r.client.Parts(r.forPull(ctx), dir, source, opts)
+	return result, r.explain(err)
+}
+
+// Fill is download.OnDemand.Fill for a layer with these parts.
+func (r *Repository) Fill(ctx context.Context, file *download.OnDemand, parts []Blob, singleStream bool) error {
+	return r.readPublicly(ctx, func() error { return file.Fill(r.forPull(ctx), r.client, r.source(parts), singleStream) })
+}
+
+func (r *Repository) source(parts []Blob) download.Source {
+	source := download.Source{Do: r.auth.Do}
+	for _, part := range parts {
 		source.Parts = append(source.Parts, download.Part{
 			URL: r.url(r.ref.Repository + "/blobs/" + part.Digest.String()), Size: part.Size, Digest: part.Digest,
 		})
 	}
-	opts.Digest = l.Digest
-	result, err := r.client.Parts(r.forPull(ctx), dir, source, opts)
-	return result, r.explain(err)
+	return source
+}
+
+// Reference returns what the repository was opened for.
+func (r *Repository) Reference() Reference { return r.ref }
+
+// IsPlainHTTP reports whether the registry is spoken to without TLS.
+func (r *Repository) IsPlainHTTP() bool { return r.remote.PlainHTTP }
+
+// Login returns what credentials give to this registry.
+func (r *Repository) Login(ctx context.Context, credentials Credentials) (Credential, error) {
+	return credentials(ctx, r.remote.Reference.Host())
 }

@@ -64,6 +64,32 @@ func (d Dir) Runners() string { return filepath.Join(d.root, "runners") }
 // BuildCache holds a record for each finished step of a build. It is made when first needed.
 func (d Dir) BuildCache() string { return filepath.Join(d.root, "build-cache") }
 
+// Downloads holds a folder for each layer that guests may use while it downloads. It is made when first needed.
+func (d Dir) Downloads() string { return filepath.Join(d.root, "downloads") }
+
+// Download is the folder of one such layer. Its data is in Partial, under the same key.
+type Download string
+
+// Download returns the folder of the download with this key, which must be valid.
+func (d Dir) Download(key string) Download { return Download(filepath.Join(d.Downloads(), key)) }
+
+// DownloadFile is a file in a download's folder.
+type DownloadFile string
+
+// The files of a download.
+const (
+	DownloadLayer   DownloadFile = "layer.json" // written last and removed first
+	DownloadIndex   DownloadFile = "index.json"
+	DownloadOrigins DownloadFile = "origins.json"
+	DownloadStatus  DownloadFile = "status.json"
+	DownloadLog     DownloadFile = "fetcher.log"
+	FetcherSocket   DownloadFile = "fetcher.sock"
+	NBDSocket       DownloadFile = "nbd.sock"
+)
+
+// Path returns the absolute path of one of the download's files.
+func (d Download) Path(file DownloadFile) string { return filepath.Join(string(d), string(file)) }
+
 // Folders lists the folders directly under the root.
 func (d Dir) Folders() []string {
 	return []string{
@@ -101,6 +127,7 @@ const (
 	SerialLog        MachineFile = "serial.log"
 	EventLog         MachineFile = "events.log"
 	NetworkLog       MachineFile = "net.log"
+	BootReads        MachineFile = "boot-reads.log" // QEMU's trace of what its latest boot read
 	ImageHistory     MachineFile = "history.json"
 	ResolvedNames    MachineFile = "resolved" // what the guest has looked up
 	CommandSocket    MachineFile = "qmp.sock"

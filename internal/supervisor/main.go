@@ -8,10 +8,12 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"cocoon-macos/internal/event"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/logfile"
 	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/network"
@@ -36,6 +38,10 @@ type supervisor struct {
 	mounts      map[mount.Mount]*servedMount
 	checkMounts wait.Signal // the guest may lack a mount
 
+	fetchers        *lazy.Store
+	downloads       []*watchedDownload
+	downloadFailure atomic.Pointer[string] // why the VM was stopped
+
 	mu            sync.Mutex
 	run           Run
 	rules         usernet.Rules
@@ -45,7 +51,7 @@ type supervisor struct {
 
 // Main is the supervisor process that Launch starts. It returns when QEMU has
 // ended, or with QEMU still running when ctx does.
-func Main(ctx context.Context, dir state.Dir, readSettings ReadSettings) error {
+func Main(ctx context.Context, dir state.Dir, fetchers *lazy.Store, readSettings ReadSettings) error {
 	var plan Plan
 	if err := json.NewDecoder(os.Stdin).Decode(&plan); err != nil {
 		return vocab.Errorf("this command is run by %s, which sends it a plan: %w", vocab.Start, err)
@@ -61,7 +67,7 @@ func Main(ctx context.Context, dir state.Dir, readSettings ReadSettings) error {
 	syscall.Umask(0o077)
 	ctx = event.With(ctx, event.Log) // no caller is listening, so warnings go to the log
 
-	s := &supervisor{plan: plan, readSettings: readSettings, dir: dir, folder: dir.Machine(plan.Name), run: plan.Run}
+	s := &supervisor{plan: plan, readSettings: readSettings, fetchers: fetchers, dir: dir, folder: dir.Machine(plan.Name), run: plan.Run}
 	s.mounts = map[mount.Mount]*servedMount{}
 	s.checkMounts = wait.NewSignal()
 	serving, stopServing := context.WithCancel(ctx)
@@ -79,9 +85,16 @@ func Main(ctx context.Context, dir state.Dir, readSettings ReadSettings) error {
 		s.tasks.Go(func() { s.watchNetwork(serving) })
 	}
 	s.tasks.Go(func() { logfile.Cap(serving, s.folder.Logs()...) })
+	if s.run.IsTraced {
+		s.tasks.Go(func() { s.endTraceAtLogin(serving) })
+	}
+	s.keepDownloads(serving)
 	ended := s.watchQEMU(serving)
 	stopServing()
 	s.tasks.Wait()
+	if failure := s.downloadFailure.Load(); failure != nil {
+		ended = Ended(Failed, "its image has failed its checks: "+*failure)
+	}
 	if ctx.Err() == nil {
 		s.recordExit(ctx, ended)
 	}
@@ -119,6 +132,9 @@ func (s *supervisor) start(ctx context.Context, sockets Sockets) (err error) {
 	err = s.serve(ctx, sockets)
 	if adopt {
 		return err
+	}
+	if err == nil && s.run.IsTraced {
+		s.beginTrace(ctx)
 	}
 	if err == nil && !s.plan.StayPaused {
 		err = s.qemu.Monitor.Continue(ctx)

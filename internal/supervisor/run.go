@@ -27,6 +27,8 @@ type Run struct {
 	Supervisor process.ID    `json:"supervisor,omitzero"`
 	Network    process.ID    `json:"network,omitzero"` // in user mode; see HasSlirp
 	Mounts     []MountServer `json:"mounts,omitempty"`
+	Downloads  []Download    `json:"downloads,omitempty"`
+	IsTraced   bool          `json:"traced,omitempty"` // QEMU was started to note what the boot reads
 	Started    time.Time     `json:"started,omitzero"`
 	Boot       Boot          `json:"boot,omitzero"`
 	IOUring    bool          `json:"io_uring,omitempty"` // this QEMU's disks use it
@@ -59,7 +61,7 @@ const (
 	Reboot    Reason = "reboot"
 	Killed    Reason = "killed"
 	Crash     Reason = "crash"
-	Failed    Reason = "failed" // the start did not get the guest running
+	Failed    Reason = "failed" // the start did not get the guest running, or its download was not its image
 	Suspended Reason = "suspended"
 	Unknown   Reason = "unknown"
 )

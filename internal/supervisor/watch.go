@@ -35,7 +35,7 @@ func (s *supervisor) watchQEMU(ctx context.Context) Run {
 		case status == qemu.Running:
 			_ = os.Remove(s.folder.Path(state.Paused))
 		case status == qemu.IOError:
-			s.handleFullDisk(ctx)
+			s.handleIOError(ctx)
 			retry = time.After(spacePoll)
 		case status == qemu.InternalError || status == qemu.GuestPanicked:
 			// QEMU would stay alive, with a guest that can never run again.
@@ -109,8 +109,7 @@ func (s *supervisor) awaitExit(ctx context.Context, announced Run) Run {
 
 // handleFullDisk marks the guest as paused, and lets it go on if the disk has space again.
 func (s *supervisor) handleFullDisk(ctx context.Context) {
-	if marker, err := os.OpenFile(s.folder.Path(state.Paused), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		_ = marker.Close()
+	if s.markPaused() {
 		slog.Warn("the guest is paused because the host's disk is full; it goes on once there is room")
 		return
 	}
@@ -139,4 +138,35 @@ func (s *supervisor) reconcileAbandonedPause(ctx context.Context) {
 		return
 	}
 	go func() { _ = reconcile.Wait() }() // not a task: it may be waiting for this process to end
+}
+
+// handleIOError marks the guest as paused, and lets it go on if its cause has passed.
+func (s *supervisor) handleIOError(ctx context.Context) {
+	isFull := true
+	if len(s.downloads) > 0 {
+		isFull, _ = s.qemu.Monitor.FoundDiskFull(ctx) // the next look finds a QEMU that has ended
+	}
+	if isFull {
+		s.handleFullDisk(ctx)
+		return
+	}
+	if s.markPaused() {
+		slog.Warn("the guest is paused because a part of its image has not arrived; it goes on once that has")
+		return
+	}
+	for _, download := range s.downloads {
+		if download.stalled.Load() {
+			return
+		}
+	}
+	_ = s.qemu.Monitor.Continue(ctx)
+}
+
+// markPaused reports whether the guest was not yet marked as paused.
+func (s *supervisor) markPaused() bool {
+	marker, err := os.OpenFile(s.folder.Path(state.Paused), os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		_ = marker.Close()
+	}
+	return err == nil
 }

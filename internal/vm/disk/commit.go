@@ -48,7 +48,7 @@ func Commit(ctx context.Context, s *store.Store, name, ref string, o CommitOptio
 				return err
 			}
 		}
-		committed, err = s.Images.Put(ctx, ref, stack, image.PutOptions{Config: &config, NoClobber: o.NoClobber})
+		committed, err = s.Images.Put(ctx, ref, stack, image.PutOptions{Config: &config, BootReads: vm.bootReads, NoClobber: o.NoClobber})
 		return err
 	})
 	return committed, err
@@ -110,13 +110,17 @@ func Export(ctx context.Context, s *store.Store, name, ref, localName string, o 
 // frozenVM is a VM as it was at one instant.
 type frozenVM struct {
 	store.Record
-	frozen  store.Disks
-	secrets spec.Secrets
-	history []image.Step // of its image
+	frozen    store.Disks
+	secrets   spec.Secrets
+	history   []image.Step // of its image
+	bootReads layer.Reads
 }
 
 // withFrozen calls use with the VM as it is now. The VM is free for other commands meanwhile.
 func withFrozen(ctx context.Context, s *store.Store, name string, withRAM bool, use func(*layer.Work, frozenVM) error) error {
+	if err := s.AwaitDownloads(ctx, name); err != nil {
+		return err
+	}
 	vm, err := power.Acquire(ctx, s, name)
 	if err != nil {
 		return err
@@ -138,7 +142,7 @@ func withFrozen(ctx context.Context, s *store.Store, name string, withRAM bool, 
 	} else if vm.Running() || vm.Saved != nil {
 		event.Warnf(ctx, "vm %q is not shut down, so its disk is taken by a live snapshot; a stopped VM gives a cleaner image", name)
 	}
-	now := frozenVM{Record: vm.Record, frozen: vm.Disks, secrets: secrets, history: s.ImageHistory(name)}
+	now := frozenVM{Record: vm.Record, frozen: vm.Disks, secrets: secrets, history: s.ImageHistory(name), bootReads: s.BootReads(name)}
 	if !vm.Running() && vm.Disks.Depth() >= layer.MaxDepth { // no room for a new top, so the VM stays locked
 		return use(work, now)
 	}

@@ -14,6 +14,9 @@ import (
 
 // Compact merges those layers of a stopped VM that no snapshot or clone needs apart.
 func Compact(ctx context.Context, s *store.Store, name string) error {
+	if err := s.AwaitDownloads(ctx, name); err != nil {
+		return err
+	}
 	vm, err := power.Acquire(ctx, s, name)
 	if err != nil {
 		return err

@@ -97,7 +97,7 @@ func RestoreAndRestart(ctx context.Context, vm *store.Locked, task finisher.Rest
 }
 
 func restoreDisks(ctx context.Context, vm *store.Locked, snapshot store.Snapshot) error {
-	if err := vm.Store.Layers.CheckFrozen(snapshot.Disks.Files()...); err != nil {
+	if err := vm.Store.CheckFrozen(vm.Record, snapshot.Disks.Files()); err != nil {
 		return fmt.Errorf("cannot restore the snapshot %q: %w", snapshot.Tag, err)
 	}
 	work, err := vm.Store.Layers.Begin()

@@ -27,7 +27,8 @@ func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) 
 	for _, log := range vm.Folder.Logs() {
 		_ = os.Remove(log) // logs are of the latest start, also of one that fails
 	}
-	if vm.Saved == nil { // a guest that boots has looked up nothing yet
+	if vm.Saved == nil { // a guest that boots has looked up nothing yet, and read nothing
+		_ = os.Remove(vm.Folder.Path(state.BootReads)) // it is only a hint
 		if err := state.Remove(vm.Folder.Path(state.ResolvedNames)); err != nil {
 			return err
 		}
@@ -45,6 +46,11 @@ func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) 
 	if err != nil {
 		return err
 	}
+	fetchers, err := openFetchers(ctx, vm)
+	if err != nil {
+		return err
+	}
+	defer fetchers.close()
 	sockets, err := run.Bind()
 	if err != nil {
 		return err
@@ -59,7 +65,7 @@ func startQEMU(ctx context.Context, vm *store.Locked, o spec.Start) (err error) 
 			undoStart(ctx, vm, run)
 		}
 	}()
-	plan, err := planSupervisor(ctx, vm, run, o.VNC)
+	plan, err := planSupervisor(ctx, vm, run, o.VNC, fetchers)
 	if err != nil {
 		return err
 	}
@@ -91,12 +97,14 @@ func planRun(ctx context.Context, vm *store.Locked, o spec.Start) (supervisor.Ru
 	return run, nil
 }
 
-func planSupervisor(ctx context.Context, vm *store.Locked, run supervisor.Run, vnc *spec.VNC) (supervisor.Plan, error) {
+func planSupervisor(ctx context.Context, vm *store.Locked, run supervisor.Run, vnc *spec.VNC, fetchers fetchers) (supervisor.Plan, error) {
 	machine, err := describeMachine(ctx, vm, vm.Folder, run.Boot, run.Net)
 	if err != nil {
 		return supervisor.Plan{}, err
 	}
 	run.IOUring = machine.IOUring
+	run.Downloads = fetchers.serve(vm, &machine)
+	run.IsTraced = vm.Saved == nil && vm.Installer == nil
 	if vnc != nil {
 		machine.VNCSocket = relative(vm.Store, vm.Folder.Path(state.VNCSocket))
 		machine.VNCAuth = vnc.Password != ""

@@ -130,6 +130,9 @@ func installStage(vm *store.Locked) (opencore.Install, error) {
 		return opencore.NoInstaller, nil
 	}
 	for _, name := range vm.Disks[store.SystemIndex].Layers {
+		if vm.Store.Downloads.IsPartial(vm.Downloads, name) {
+			return opencore.OnUsedDisk, nil
+		}
 		empty, err := vm.Store.Layers.Empty(name)
 		if err != nil || !empty {
 			return opencore.OnUsedDisk, err

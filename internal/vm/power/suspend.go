@@ -69,7 +69,7 @@ func saveGuest(ctx context.Context, vm *store.Locked, monitor *qemu.Monitor) err
 		return err
 	}
 	if status == qemu.IOError {
-		return fault.Conflict.Errorf("it is paused because the host's disk is full")
+		return fault.Conflict.Errorf("it is paused because the host's disk is full, or its image has not arrived")
 	}
 	work, err := vm.Store.Layers.Begin()
 	if err != nil {

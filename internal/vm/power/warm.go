@@ -46,6 +46,12 @@ func ShareRAM(ctx context.Context, vm *store.Locked) (*store.Saved, error) {
 	if err != nil {
 		return nil, err
 	}
+	fetchers, err := openFetchers(ctx, vm)
+	if err != nil {
+		return nil, err
+	}
+	defer fetchers.close()
+	fetchers.serve(vm, &machine)
 	next := vm.Record
 	next.Saved, err = splitStream(ctx, vm, work, machine, state.Machine(scratch))
 	if err != nil {

@@ -52,6 +52,7 @@ func planClone(s *store.Store, d *draft) error {
 	d.Config = d.spec.Config
 	d.Image = source.Image
 	d.ImageDigest = source.ImageDigest
+	d.Downloads = s.Downloads.Partial(source.Downloads)
 	d.history = s.ImageHistory(from.VM)
 	d.hasIdentity = from.Warm || from.KeepIdentity
 	// What was made from the source's resources is shared, unless the request names others.

@@ -22,7 +22,7 @@ func makeFiles(ctx context.Context, s *store.Store, work *layer.Work, d *draft) 
 		return err
 	}
 	settings := d.request.Settings
-	if err := s.Layers.CheckFrozen(d.Disks.Files()...); err != nil {
+	if err := s.CheckFrozen(d.Record, d.Disks.Files()); err != nil {
 		return err
 	}
 	if path, given := spec.OVMFCode.In(settings); given {

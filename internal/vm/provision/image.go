@@ -14,7 +14,8 @@ import (
 )
 
 func (r Request) resolveOptions(ctx context.Context) image.ResolveOptions {
-	return image.ResolveOptions{AllowFiles: r.ImageMayBeFile, Policy: r.Pull, Pull: image.PullOptions{Progress: event.Reporter(ctx)}}
+	pull := image.PullOptions{Lazy: r.Lazy, Progress: event.Reporter(ctx)}
+	return image.ResolveOptions{AllowFiles: r.ImageMayBeFile, Policy: r.Pull, RAMFirst: r.Lazy && r.Warm, Pull: pull}
 }
 
 // useImage gives the draft its image's disk, and its image's defaults for the settings that the request leaves out.
@@ -26,6 +27,7 @@ func useImage(ctx context.Context, s *store.Store, work *layer.Work, d *draft) e
 	}
 	d.Image = cmp.Or(source.Name, request.Image)
 	d.ImageDigest = source.Digest().String()
+	d.Downloads = s.Downloads.Partial(source.Downloads)
 	d.Disks[store.SystemIndex].Layers = source.Layers
 	d.Disks[store.SystemIndex].Size = source.VirtualSize
 	if source.Config != nil {

@@ -24,6 +24,7 @@ type Request struct {
 	Resolved *image.Image
 
 	Pull image.PullPolicy
+	Lazy bool // do not wait for the image's download
 	Warm bool // resume the image's RAM; a clone has Origin.Warm
 
 	// Explicit are those Settings that the caller gave, as against defaults. The engine sets it.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cocoon-macos/internal/egress"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/supervisor"
@@ -18,7 +19,7 @@ type State string
 const (
 	Running   State = "running"
 	Stopped   State = "stopped"
-	Paused    State = "paused" // the host's disk is full
+	Paused    State = "paused" // the host's disk is full, or a part of its image has not arrived
 	Suspended State = "suspended"
 	Broken    State = "broken" // its record cannot be read, or names a missing file
 )
@@ -85,6 +86,7 @@ type Status struct {
 	Started        time.Time         `json:"started,omitzero" jsonschema:"when its QEMU started, while that runs"`
 	LastExit       *supervisor.Exit  `json:"last_exit" jsonschema:"how its latest run ended; null before the first exit"`
 	FailedStart    *FailedStart      `json:"failed_start" jsonschema:"why its latest start failed; null unless it did"`
+	Download       *lazy.Progress    `json:"download,omitempty" jsonschema:"how far its image is, while that is still downloading"`
 	Keeper         string            `json:"keeper,omitempty" jsonschema:"a note by the program that manages the VM, such as a Kubernetes node"`
 	Error          string            `json:"error,omitempty" jsonschema:"why it cannot be started"`
 }

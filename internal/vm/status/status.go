@@ -131,6 +131,7 @@ func describeRecord(s *store.Store, r store.Record, status *spec.Status) {
 	status.Keeper = r.Keeper
 	status.Image = r.Image
 	status.ImageDigest = r.ImageDigest
+	status.Download = s.Downloads.Progress(r.Downloads)
 	status.SMBIOS = r.Hardware.Identity
 	status.Snapshots = []string{}
 	for _, snapshot := range r.Snapshots {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,13 +9,15 @@ import (
 	"path/filepath"
 	"slices"
 
+	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/vocab"
 )
 
-// CheckPresent reports the first of these files of a VM that is missing.
+// CheckPresent reports the first of these files of a VM that is missing, and is not downloading either.
 func (s *Store) CheckPresent(r Record, files []layer.Name) error {
+	files = s.Downloads.WithoutPartial(r.Downloads, files)
 	for _, file := range slices.Compact(slices.Sorted(slices.Values(files))) {
 		if !missing(s.Layers.Path(file)) {
 			continue
@@ -100,8 +103,19 @@ func (s *Store) CheckDisks(r Record) error {
 	if err := s.CheckPresent(r, files); err != nil {
 		return err
 	}
-	if err := s.Layers.CheckFrozen(slices.DeleteFunc(files, r.Writes)...); err != nil {
+	if err := s.CheckFrozen(r, slices.DeleteFunc(files, r.Writes)); err != nil {
 		return fmt.Errorf("vm %q cannot be used, since %w", r.Name, err)
 	}
 	return nil
+}
+
+// CheckFrozen is layer.Store.CheckFrozen for those of a VM's files that are not still downloading.
+func (s *Store) CheckFrozen(r Record, files []layer.Name) error {
+	return s.Layers.CheckFrozen(s.Downloads.WithoutPartial(r.Downloads, files)...)
+}
+
+// AwaitDownloads returns once a VM's layers are whole, for a verb that gives them to qemu-img. It takes no lock.
+func (s *Store) AwaitDownloads(ctx context.Context, name string) error {
+	record, _ := s.Read(name) // the verb says what is wrong with the VM
+	return s.Downloads.AwaitAll(ctx, record.Downloads, event.Reporter(ctx))
 }

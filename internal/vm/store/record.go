@@ -9,6 +9,7 @@ import (
 
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
@@ -42,6 +43,8 @@ type Record struct {
 	Installer *Installer `json:"installer,omitempty"`
 	Snapshots []Snapshot `json:"snapshots,omitempty"` // oldest first
 	Saved     *Saved     `json:"saved,omitempty"`
+	// Downloads says which download to read each of its image's layers from, for as long as that is not stored.
+	Downloads lazy.Keys `json:"downloads,omitempty"`
 }
 
 // StartedWith is the config that one QEMU was started with. It is recorded when the

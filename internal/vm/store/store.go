@@ -11,6 +11,7 @@ import (
 	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/opencore"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/spec"
@@ -27,6 +28,8 @@ type Store struct {
 	Layers  *layer.Store
 	Images  *image.Store
 	Loaders *opencore.Store
+	// Downloads are the layers that VMs may use before they are in Layers.
+	Downloads *lazy.Store
 	// Executable is the cocoon-macos binary that supervises VMs. Open sets it to this program.
 	Executable string
 	// DefaultPassword is tried as well as a VM's own, by every login that is given none.
@@ -45,7 +48,9 @@ func Open(path string) (*Store, error) {
 	}
 	s := &Store{Dir: dir, Loaders: opencore.NewStore(dir), Executable: executable}
 	s.Layers = layer.NewStore(dir, s.Roots)
-	s.Images = image.NewStore(dir, s.Layers)
+	s.Downloads = lazy.NewStore(dir, s.Layers, executable)
+	s.Layers.Unfinished = s.Downloads
+	s.Images = image.NewStore(dir, s.Layers, s.Downloads)
 	return s, nil
 }
 

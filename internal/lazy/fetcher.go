@@ -1,0 +1,236 @@
+package lazy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/layer"
+	"cocoon-macos/internal/process"
+	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/wait"
+)
+
+const (
+	// lonelyPatience is how long a fetcher without clients goes on while nothing arrives.
+	lonelyPatience = 10 * time.Minute
+	lonelyPoll     = time.Second
+)
+
+// errInterrupted ends a fetcher and leaves its download for a later one.
+var errInterrupted = errors.New("the download is interrupted")
+
+// fetcher is the process that downloads and serves one layer.
+type fetcher struct {
+	store *Store
+	key   Key
+	layer Layer
+	self  process.ID
+	tasks sync.WaitGroup
+
+	file    *download.OnDemand
+	changed wait.Broadcast // the status or the clients
+	offered wait.Signal    // a client has offered an origin
+
+	mu       sync.Mutex
+	status   Status
+	recorded statusRecord // in the status file
+	origins  []Origin
+	early    []download.Run // until file is open
+	clients  int
+	ending   bool // it takes no more clients
+	overdue  int  // reads that have failed, and whose data is still missing
+}
+
+// Main is the fetcher process that Connect starts. It returns once the layer is stored and no client is left.
+func (s *Store) Main(ctx context.Context, key Key) error {
+	if !key.Valid() {
+		return fmt.Errorf("%.80q is not the key of a download", key)
+	}
+	process.DropInherited(syscall.Stderr + 1)
+	syscall.Umask(0o077)
+	lock, err := s.dir.TryLock(fetcherLock(key))
+	if errors.Is(err, state.ErrBusy) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	f := &fetcher{store: s, key: key, origins: s.readOrigins(key), offered: wait.NewSignal()}
+	if f.self, err = process.Identify(os.Getpid()); err != nil {
+		return err
+	}
+	err = f.run(ctx)
+	if errors.Is(err, errInterrupted) || ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (f *fetcher) run(ctx context.Context) (err error) {
+	defer f.closeFile()
+	defer f.tasks.Wait()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	f.update(func(*Status) {}) // forgets the last fetcher's failure
+	if err := f.listen(ctx); err != nil {
+		return err
+	}
+	f.tasks.Go(func() { stop(f.watchInterest(ctx)) })
+
+	err = f.download(ctx)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		f.update(func(status *Status) { *status = Status{Failure: err.Error()} })
+		return err
+	}
+	f.update(func(status *Status) { *status = Status{DiskSize: status.DiskSize, Finished: true} })
+	f.awaitLastClient(ctx)
+	stop(nil)
+	f.tasks.Wait()
+	return f.store.removeFolder(f.key)
+}
+
+// download returns once the layer is stored.
+func (f *fetcher) download(ctx context.Context) (err error) {
+	if f.layer, err = f.store.readLayer(f.key); err != nil {
+		return err
+	}
+	if f.store.layers.Has(f.layer.Name) { // by a plain pull, or by a fetcher that was killed at its end
+		return nil
+	}
+	file, err := download.OpenOnDemand(ctx, f.store.dir, string(f.key), f.layer.Name.Digest(), f.layer.Index)
+	if err != nil {
+		return err
+	}
+	f.useFile(file)
+	if f.store.layers.Has(f.layer.Name) { // by the pull that had the file until now
+		file.Discard()
+		return nil
+	}
+	// A header that has arrived lets guests start, whatever the registry is about to say.
+	atOnce, cancel := context.WithCancel(ctx)
+	cancel()
+	_ = f.checkHeader(atOnce)
+
+	err = f.fetchAndVerify(ctx)
+	if err == nil {
+		err = f.storeLayer(ctx)
+	}
+	if ctx.Err() == nil {
+		file.Discard()
+	}
+	return err
+}
+
+// fetchAndVerify returns once the whole file has arrived, and has matched the index and the layer's digest.
+func (f *fetcher) fetchAndVerify(ctx context.Context) error {
+	fetching, stopFetching := context.WithCancel(ctx)
+	defer stopFetching()
+	group, fetching := errgroup.WithContext(fetching)
+	group.Go(func() error { return f.fetch(fetching) })
+	group.Go(func() error {
+		if err := f.checkHeader(fetching); err != nil {
+			return err
+		}
+		if err := f.file.Verify(fetching); err != nil {
+			return err
+		}
+		stopFetching()
+		return nil
+	})
+	return group.Wait()
+}
+
+func (f *fetcher) useFile(file *download.OnDemand) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.file = file
+	file.Prefer(f.early)
+}
+
+func (f *fetcher) closeFile() {
+	if f.file != nil {
+		f.file.Close()
+	}
+}
+
+// waitingReader reads an OnDemand for as long as ctx lasts.
+type waitingReader struct {
+	ctx  context.Context
+	file *download.OnDemand
+}
+
+func (r waitingReader) ReadAt(p []byte, offset int64) (int, error) {
+	return r.file.ReadAt(r.ctx, p, offset)
+}
+
+// checkHeader lets QEMU connect, unless the layer's header would have it read another file.
+func (f *fetcher) checkHeader(ctx context.Context) error {
+	header, err := layer.CheckHeader(waitingReader{ctx, f.file}, f.layer.Parent)
+	if err != nil {
+		return err
+	}
+	f.update(func(status *Status) { status.DiskSize = header.Size })
+	return nil
+}
+
+// storeLayer gives the whole file the checks that a pull does, and moves it into the store.
+func (f *fetcher) storeLayer(ctx context.Context) error {
+	if err := layer.CheckComplete(waitingReader{ctx, f.file}, f.layer.Index.Size); err != nil {
+		return err
+	}
+	work, err := f.store.layers.Begin()
+	if err != nil {
+		return err
+	}
+	defer work.End(ctx)
+	if _, err := work.AddImageLayer(f.file.Path(), f.layer.Name.Digest(), f.layer.Parent); err != nil {
+		return err
+	}
+	work.Done()
+	return nil
+}
+
+// update changes the status, and tells the clients and the status file.
+func (f *fetcher) update(change func(*Status)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change(&f.status)
+	record := statusRecord{Version: recordVersion, Fetcher: f.self, Status: f.status}
+	if record == f.recorded {
+		return
+	}
+	f.recorded = record
+	if err := state.WriteRecord(f.store.dir, f.store.folder(f.key).Path(state.DownloadStatus), record); err != nil {
+		slog.Warn("cannot note the download's status: " + err.Error())
+	}
+	f.changed.Raise()
+}
+
+// watchInterest returns errInterrupted once the download has been removed, or has long had neither a client nor progress.
+func (f *fetcher) watchInterest(ctx context.Context) error {
+	var arrived int64
+	for active := time.Now(); time.Since(active) < lonelyPatience && f.store.Has(f.key); {
+		if err := wait.Sleep(ctx, lonelyPoll); err != nil {
+			return err
+		}
+		now := download.Arrived(f.store.dir, string(f.key))
+		if now != arrived || f.hasClients() {
+			arrived = now
+			active = time.Now()
+		}
+	}
+	return errInterrupted
+}
