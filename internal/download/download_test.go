@@ -152,30 +152,7 @@ func TestSizes(t *testing.T) {
 }
 
 func TestSurvives(t *testing.T) {
-	const some = 100 * size.KiB
-	ranged := func(r *http.Request) bool { return r.Header.Get("Range") != "" }
-	for name, fault := range map[string]remote.Fault{
-		"a reset of every connection":        remote.ResetAfter(some),
-		"a reset before any answer":          remote.Times(3, func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }),
-		"short bodies":                       remote.EndAfter(some),
-		"short bodies that end cleanly":      remote.Both(remote.NoLength, remote.EndAfter(some)),
-		"a 200 in answer to Range":           remote.WithRange(""),
-		"a 200 now and then":                 remote.After(5, remote.Times(2, remote.WithRange(""))),
-		"a 200 from half way on":             remote.After(9, remote.WithRange("")),
-		"a 200 and a reset":                  remote.Both(remote.WithRange(""), remote.Times(6, remote.ResetAfter(size.MiB))),
-		"a 206 with the wrong range at once": remote.When(ranged, remote.WithRange("bytes=7-99999")),
-		"a 206 with the wrong range, once":   remote.After(4, remote.Times(1, remote.WithRange("bytes=7-99999"))),
-		"a 416 for every range":              remote.When(ranged, remote.Status(http.StatusRequestedRangeNotSatisfiable, "")),
-		"a missing length":                   remote.NoLength,
-		"no length and no ranges":            remote.Both(remote.NoLength, remote.WithRange("")),
-		"no length, no ranges and a reset":   remote.Both(remote.Both(remote.NoLength, remote.WithRange("")), remote.Times(3, remote.ResetAfter(size.MiB))),
-		"429":                                remote.After(3, remote.Times(10, remote.Status(http.StatusTooManyRequests, ""))),
-		"5xx":                                remote.Times(3, remote.Status(http.StatusBadGateway, "")),
-		"a 206 with less than was asked": func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			has, _, _ := parseContentRange(r.Header.Get("Range") + "/*")
-			remote.WithRange(fmt.Sprintf("bytes=%d-%d", has.Start, min(has.End, has.Start+some)-1))(w, r, next)
-		},
-	} {
+	for name, fault := range remote.Survivable() {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, remote.Options{})
 			s.Misbehave(fault)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
 )
@@ -47,6 +48,16 @@ func (h *Host) Supervisor(name string) process.ID {
 func (h *Host) Network(name string) process.ID {
 	h.TB.Helper()
 	return h.background("usernet", name)
+}
+
+// Fetchers returns the processes that download layers for guests.
+func (h *Host) Fetchers() (found []process.ID) {
+	for _, p := range h.Processes() {
+		if len(p.Args) > 1 && p.Args[1] == "fetch" {
+			found = append(found, p.ID)
+		}
+	}
+	return found
 }
 
 func (h *Host) background(command, name string) process.ID {
@@ -108,6 +119,11 @@ func (h *Host) removeAll() {
 	if names, _ := state.Names(filepath.Join(h.Dir, "machines")); len(names) > 0 {
 		if result := h.Run(append([]string{"vm", "rm", "--force"}, names...)...); result.Code != 0 {
 			h.TB.Errorf("cannot remove the test's VMs: %s", result.Stderr)
+		}
+	}
+	if downloads, _ := state.Names(filepath.Join(h.Dir, "downloads")); len(downloads) > 0 { // they go on for their images
+		for _, stored := range JSON[[]image.View](h, "image", "list", "-o", "json") {
+			h.OK("image", "rm", stored.Name)
 		}
 	}
 	h.noProcessLeft()

@@ -18,7 +18,10 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-const blobs = "/blobs/"
+const (
+	blobs      = "/blobs/"
+	repository = "macos/disk" // of Ref
+)
 
 type content struct {
 	data io.ReaderAt
@@ -108,7 +111,7 @@ func (l loop) ReadAt(p []byte, offset int64) (n int, err error) {
 }
 
 // Ref returns a reference to a tag.
-func (s *Server) Ref(tag string) string { return s.Host + "/macos/disk:" + tag }
+func (s *Server) Ref(tag string) string { return s.Host + "/" + repository + ":" + tag }
 
 // Expire ends every token and signed URL given out so far.
 func (s *Server) Expire() {

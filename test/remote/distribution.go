@@ -41,6 +41,7 @@ func Distribution(tb testing.TB, opts Options) *Server {
 	tb.Helper()
 	s := newServer(tb, opts)
 	folder := tb.TempDir()
+	s.folder = folder
 	config := distributionConfig
 	if opts.User != "" {
 		hash, err := bcrypt.GenerateFromPassword([]byte(opts.Password), bcrypt.MinCost)

@@ -82,6 +82,17 @@ func HangAfter(n int64) Fault {
 	return cutAfter(func() *atomic.Int64 { return left }, func(r *http.Request) { <-r.Context().Done() })
 }
 
+// Until holds each request back until open is closed.
+func Until(open <-chan struct{}) Fault {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		select {
+		case <-open:
+			next.ServeHTTP(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
+
 // Both applies outer, and inside it inner.
 func Both(outer, inner Fault) Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -14,13 +14,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Options describes a server.
 type Options struct {
 	TLS     bool
-	Rate    int64 // bytes a second for each connection, either way; 0 for no cap
-	SlowOne int64 // one connection is this many times slower; when it closes, the next new one is
+	Rate    int64         // bytes a second for each connection, either way; 0 for no cap
+	Latency time.Duration // before each answer
+	SlowOne int64         // one connection is this many times slower; when it closes, the next new one is
 
 	Tokens   bool   // requests need a bearer token
 	Redirect bool   // blobs are at signed URLs on a second host
@@ -49,6 +51,7 @@ type Server struct {
 	tb      testing.TB
 	opts    Options
 	storage string // the second host's URL
+	folder  string // of a docker-registry
 
 	mu        sync.Mutex
 	content   map[string]content // by path
@@ -90,6 +93,7 @@ func (s *Server) listen(storage bool, handler http.Handler) *httptest.Server {
 		s.mu.Lock()
 		s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.Header.Clone(), storage})
 		s.mu.Unlock()
+		time.Sleep(s.opts.Latency)
 		handler.ServeHTTP(w, r)
 	}))
 	server.Listener = listener{server.Listener, s.Wire}
