@@ -141,15 +141,24 @@ var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 func peakMemory(h *harness.Host, cmd *exec.Cmd) (peak int64) {
 	run := h.Start(cmd)
 	for range time.Tick(20 * time.Millisecond) { // with no limit: an emulated guest takes minutes for 1 GiB
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", run.Process.Pid))
-		match := peakPattern.FindSubmatch(status)
-		if match == nil { // a zombie has none
+		now, isAlive := peakOf(h.TB, run.Process.Pid)
+		if !isAlive {
 			break
 		}
-		peak = harness.Must[int64](h.TB)(strconv.ParseInt(string(match[1]), 10, 64)) * size.KiB
+		peak = now
 	}
 	if result := run.Result(); result.Code != 0 || peak == 0 {
 		h.TB.Fatalf("%q: %+v", cmd.Args, result)
 	}
 	return peak
+}
+
+// peakOf returns a process's peak resident memory so far.
+func peakOf(tb testing.TB, pid int) (peak int64, isAlive bool) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	match := peakPattern.FindSubmatch(status)
+	if match == nil { // a zombie has none
+		return 0, false
+	}
+	return harness.Must[int64](tb)(strconv.ParseInt(string(match[1]), 10, 64)) * size.KiB, true
 }

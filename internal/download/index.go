@@ -16,7 +16,7 @@ import (
 // The limits on the size of an Index's chunks.
 const (
 	MinChunkSize = 64 * size.KiB
-	MaxChunkSize = size.GiB
+	MaxChunkSize = 2 * size.GiB
 )
 
 // Index has a digest for each fixed chunk of a file, so that any part can be checked without the rest.

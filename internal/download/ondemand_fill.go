@@ -106,7 +106,7 @@ func (f *filling) connect(ctx context.Context, role role) error {
 			return err
 		}
 		demanded := f.file.demanded.Next()
-		p := f.next(ctx, role, c.rate)
+		p := f.next(ctx, role, c.rate, time.Now())
 		if p == nil {
 			select {
 			case <-demanded:
@@ -125,8 +125,7 @@ func (f *filling) connect(ctx context.Context, role role) error {
 }
 
 // next returns the most urgent piece that a connection may fetch, or nil. That connection last ran at rate.
-func (f *filling) next(ctx context.Context, role role, rate float64) *piece {
-	now := time.Now()
+func (f *filling) next(ctx context.Context, role role, rate float64, now time.Time) *piece {
 	next := f.plan.nextWanted(ctx, float64(f.rate.Load()), now)
 	if next == nil && role != wantedOnly {
 		next = f.plan.nextEarly(ctx, now)

@@ -57,8 +57,13 @@ func (w *Work) Create(ext Extension) (Name, *os.File, error) {
 
 func (w *Work) reserve(ext Extension) (Name, error) {
 	name := Name(state.RandomID() + string(ext))
+	return name, w.Expect(name)
+}
+
+// Expect is Keep for a file that counts as made by this work, although something else will write it.
+func (w *Work) Expect(name Name) error {
 	w.made = append(w.made, name)
-	return name, w.Keep(name)
+	return w.Keep(name)
 }
 
 // AddImageLayer moves the file at path, which is known to have digest d and is on the state's

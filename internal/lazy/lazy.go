@@ -78,7 +78,10 @@ func (s *Store) Socket(key Key) string { return s.folder(key).Path(state.NBDSock
 // Add records a download, unless it exists, and has work keep it. It fetches nothing.
 func (s *Store) Add(work *layer.Work, l Layer) error {
 	key := l.Key()
-	if err := work.Lease.Keep(string(l.Name), string(key)); err != nil {
+	if err := work.Expect(l.Name); err != nil {
+		return err
+	}
+	if err := work.Lease.Keep(string(key)); err != nil {
 		return err
 	}
 	if _, err := s.readLayer(key); err == nil {

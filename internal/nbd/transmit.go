@@ -125,6 +125,10 @@ func (s *session) reply(r request, code uint32, data []byte) error {
 	header = binary.BigEndian.AppendUint64(header, r.Cookie)
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	_, err := (&net.Buffers{header, data}).WriteTo(s.conn)
+	message := net.Buffers{header}
+	if len(data) > 0 {
+		message = append(message, data)
+	}
+	_, err := message.WriteTo(s.conn)
 	return err
 }

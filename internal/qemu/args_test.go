@@ -46,6 +46,9 @@ func TestArgsAreTheKnownGoodHardware(t *testing.T) {
 			s.Incoming = true
 			s.Memory.File = "layers/a,b.ram"
 		},
+		"lazy": func(s *Spec) {
+			s.Disks[1].Sockets = map[string]string{s.Disks[1].Files[0]: "downloads/key/nbd.sock"}
+		},
 		"install": func(s *Spec) {
 			s.Accel = TCG
 			s.IOUring = false

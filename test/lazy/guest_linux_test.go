@@ -27,7 +27,7 @@ func publishGuest(t *testing.T, stock *remote.Server) digest.Digest {
 	payload := remote.Bytes(7, payloadSize)
 	path := filepath.Join(t.TempDir(), "payload")
 	harness.Check(t, os.WriteFile(path, payload, 0o600))
-	author := harness.New(t).Plain().WithDirectBoot()
+	author := harness.New(t).Plain()
 	author.Boot("mac", "--suspendable")
 	author.OK("vm", "cp", path, "mac:payload")
 	author.OK("vm", "exec", "--sudo", "mac", "--", "sh", "-c", "sync; sync; echo 1 >/proc/sys/vm/drop_caches")
@@ -47,7 +47,7 @@ func TestGuestOnALazyImage(t *testing.T) {
 	stock := remote.Distribution(t, remote.Options{})
 	want := publishGuest(t, stock).Encoded() + "  payload"
 	newGuestSite := func(t *testing.T) site {
-		return newSite(harness.New(t).Plain().WithDirectBoot(), stock, remote.Options{})
+		return newSite(harness.New(t).Plain(), stock, remote.Options{})
 	}
 
 	t.Run("the commit has recorded the boot", func(t *testing.T) {
@@ -72,6 +72,7 @@ func TestGuestOnALazyImage(t *testing.T) {
 	t.Run("a job boots and ends before the download", func(t *testing.T) {
 		t.Parallel()
 		s := newGuestSite(t)
+		s.Host = s.WithDirectBoot()
 		release := s.holdBack(s.payloadPart())
 		s.Prints("booted", "vm", "run", "--rm", "--lazy", s.ref, "--", "echo", "booted")
 		if download := s.image().Download; download == nil || download.State == lazy.Interrupted {
