@@ -56,7 +56,7 @@ linters:
     # Imports point down this order (docs/architecture.md). Each rule names the packages that may import one package.
     #   cli > api, mcp, node, runner > cmdline, engine > podstate > gc > build > job
     #     > vm/cleanup > vm/provision > vm/disk > vm/power > vm/access > vm/finisher > vm/status > vm/store > vm/spec
-    #     > capacity, supervisor > usernet > image > registry > recovery > guest > qemu > opencore > layer
+    #     > capacity, supervisor > usernet > image > lazy > registry > recovery > guest > qemu > opencore > layer
     #     > network > host > download > state > mount > process > the leaves
     depguard:
       rules:
@@ -176,17 +176,25 @@ linters:
           list-mode: lax
           files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image}/**"]
           deny: [{ pkg: cocoon-macos/internal/image, desc: "names for layers belong above the packages that move and run them" }]
+        lazy:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,engine,gc,vm,supervisor,image,lazy}/**"]
+          deny: [{ pkg: cocoon-macos/internal/lazy, desc: "a download belongs to an image, and to the VMs that read from it" }]
+        nbd:
+          list-mode: lax
+          files: ["**/internal/**", "!$test", "!**/internal/{lazy,nbd}/**"]
+          deny: [{ pkg: cocoon-macos/internal/nbd, desc: "only a fetcher serves a layer" }]
         registry:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry}/**"]
           deny: [{ pkg: cocoon-macos/internal/registry, desc: "only image speaks OCI" }]
         recovery:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery}/**"]
           deny: [{ pkg: cocoon-macos/internal/recovery, desc: "only image fetches from Apple" }]
         guest:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest}/**"]
           deny: [{ pkg: cocoon-macos/internal/guest, desc: "work inside a guest builds on QEMU and the network, not the reverse" }]
         ignore:
           list-mode: lax
@@ -194,31 +202,31 @@ linters:
           deny: [{ pkg: cocoon-macos/internal/ignore, desc: "its rules are part of a guest.Copy, which alone walks the host's folders" }]
         qemu:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu}/**"]
           deny: [{ pkg: cocoon-macos/internal/qemu, desc: "the loader, the network and the host know nothing of QEMU's arguments" }]
         opencore:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore}/**"]
           deny: [{ pkg: cocoon-macos/internal/opencore, desc: "the network and the host know nothing of the loader" }]
         layer:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer}/**"]
           deny: [{ pkg: cocoon-macos/internal/layer, desc: "the packages below layer take disks as paths" }]
         network:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network}/**"]
           deny: [{ pkg: cocoon-macos/internal/network, desc: "probing the host and downloading need no VM network" }]
         host:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network,host}/**"]
           deny: [{ pkg: cocoon-macos/internal/host, desc: "downloads and state do not depend on what the host can run" }]
         download:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network,host,download}/**"]
           deny: [{ pkg: cocoon-macos/internal/download, desc: "state knows nothing of HTTP" }]
         state:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network,host,download,state}/**"]
           deny: [{ pkg: cocoon-macos/internal/state, desc: "process and the leaf packages know no paths of the state directory" }]
         mount:
           list-mode: lax
@@ -230,7 +238,7 @@ linters:
           deny: [{ pkg: cocoon-macos/internal/nfs, desc: "only a mount's confined process reads a guest's calls" }]
         process:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,process}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,process}/**"]
           deny: [{ pkg: cocoon-macos/internal/process, desc: "the packages below it are leaves that every package may use" }]
   exclusions:
     generated: strict

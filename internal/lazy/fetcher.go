@@ -222,7 +222,7 @@ func (f *fetcher) update(change func(*Status)) {
 // watchInterest returns errInterrupted once the download has been removed, or has long had neither a client nor progress.
 func (f *fetcher) watchInterest(ctx context.Context) error {
 	var arrived int64
-	for active := time.Now(); time.Since(active) < lonelyPatience && f.store.Has(f.key); {
+	for active := time.Now(); time.Since(active) < f.patience() && f.store.Has(f.key); {
 		if err := wait.Sleep(ctx, lonelyPoll); err != nil {
 			return err
 		}
@@ -233,4 +233,14 @@ func (f *fetcher) watchInterest(ctx context.Context) error {
 		}
 	}
 	return errInterrupted
+}
+
+// patience is short for a fetcher that was never told where to fetch from, since its command was killed.
+func (f *fetcher) patience() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.origins) == 0 {
+		return 2 * lonelyPoll
+	}
+	return lonelyPatience
 }

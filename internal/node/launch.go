@@ -192,7 +192,7 @@ func (w *worker) checkCommand(ctx context.Context) error {
 
 // useImage completes the request for a VM that is made from the pod's image, and returns the memory that it will have.
 func (w *worker) useImage(ctx context.Context, pod *corev1.Pod, asked vmRequest, request *provision.Request) (memoryMiB int64, err error) {
-	img, err := w.ensureImage(ctx, pod, asked.image)
+	img, err := w.ensureImage(ctx, pod, asked)
 	if err != nil {
 		return 0, err
 	}
@@ -206,6 +206,7 @@ func (w *worker) useImage(ctx context.Context, pod *corev1.Pod, asked vmRequest,
 	}
 	// By digest, since another pod's pull may move the name meanwhile.
 	request.Image = img.Digest().String()
+	request.Lazy = asked.lazy
 	request.Defaults = w.settings
 	if asked.cpus != 0 {
 		spec.CPUs.Set(&request.Settings, asked.cpus)

@@ -17,10 +17,13 @@ import (
 )
 
 // ensureImage returns the pod's image. It pulls if the pod's policy says so, or if its namespace may not use the stored image yet.
-func (w *worker) ensureImage(ctx context.Context, pod *corev1.Pod, ref image.Reference) (image.Image, error) {
+func (w *worker) ensureImage(ctx context.Context, pod *corev1.Pod, asked vmRequest) (image.Image, error) {
+	ref := asked.image
 	policy := pod.Spec.Containers[0].ImagePullPolicy
 	stored, err := w.engine.InspectImage(ref.String())
-	present := err == nil
+	// A download that goes on may need this pod's login, since the last one is kept in memory only.
+	needsLogin := w.engine.ViewImage(stored).Download != nil && policy != corev1.PullNever && ref.Host() != ""
+	present := err == nil && !needsLogin
 	// Kubernetes makes Always the default for :latest, also where there is no registry to ask.
 	if present && (policy != corev1.PullAlways || ref.Host() == "") && w.store.ACL(stored.Name).Allows(pod.Namespace) {
 		w.recordEvent(corev1.EventTypeNormal, "Pulled", fmt.Sprintf("the image %q is on this node already", ref))
@@ -35,7 +38,7 @@ func (w *worker) ensureImage(ctx context.Context, pod *corev1.Pod, ref image.Ref
 	}
 	began := time.Now()
 	w.recordEvent(corev1.EventTypeNormal, "Pulling", fmt.Sprintf("pulling the image %q", ref))
-	img, err := w.pull(ctx, pod, ref, present && policy != corev1.PullAlways)
+	img, err := w.pull(ctx, pod, asked, present && policy != corev1.PullAlways)
 	if err != nil {
 		return img, waitingError{"ErrImagePull", err}
 	}
@@ -46,7 +49,8 @@ func (w *worker) ensureImage(ctx context.Context, pod *corev1.Pod, ref image.Ref
 
 // pull asks the registry with the pod's credentials. Unless the stored image is to be kept, it then
 // fetches what the reference means now. A forced pull would do that too, but reads every stored layer.
-func (w *worker) pull(ctx context.Context, pod *corev1.Pod, ref image.Reference, keepStored bool) (image.Image, error) {
+func (w *worker) pull(ctx context.Context, pod *corev1.Pod, asked vmRequest, keepStored bool) (image.Image, error) {
+	ref := asked.image
 	options, err := w.authorize(ctx, pod, ref)
 	if err != nil {
 		return image.Image{}, fmt.Errorf("cannot pull %s: %w", ref, err)
@@ -54,6 +58,7 @@ func (w *worker) pull(ctx context.Context, pod *corev1.Pod, ref image.Reference,
 	if keepStored {
 		return w.engine.InspectImage(ref.String())
 	}
+	options.Lazy = asked.lazy
 	options.NoRAM = !slices.Contains(w.warmImages, ref)
 	// A new pod context shows this pull's first progress at once.
 	pulled, err := w.engine.PullImage(w.podContext(ctx), ref.String(), options)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,7 @@ const (
 	diskKey    = keyPrefix + "disk-size"
 	networkKey = keyPrefix + "network"
 	warmKey    = keyPrefix + "warm-source"
+	lazyKey    = keyPrefix + "lazy"
 	egressKey  = keyPrefix + "egress"
 	allowKey   = keyPrefix + "allow"
 	denyKey    = keyPrefix + "deny"
@@ -46,6 +48,7 @@ func (e unsupportedError) Unwrap() error { return e.cause }
 type vmRequest struct {
 	image     image.Reference
 	warm      string // a VM to clone instead
+	lazy      bool   // start before the image has been downloaded
 	cpus      int    // 0 if the pod does not say; the same goes for the sizes
 	memoryMiB int64
 	diskSize  int64
@@ -116,6 +119,10 @@ func (c *config) applyAnnotation(r *vmRequest, key, value string) (err error) {
 		err = r.applyEgressAnnotation(key, value)
 	case mountsKey:
 		r.mounts, err = c.parseMounts(value)
+	case lazyKey:
+		if r.lazy, err = strconv.ParseBool(value); err != nil {
+			return fmt.Errorf("%.80q is neither true nor false", value)
+		}
 	case warmKey:
 		r.warm = value
 		if !slices.Contains(c.warmSources, value) {
@@ -123,7 +130,7 @@ func (c *config) applyAnnotation(r *vmRequest, key, value string) (err error) {
 		}
 	default:
 		if strings.HasPrefix(key, keyPrefix) {
-			return fmt.Errorf("there is no such annotation; there are %s, %s, %s, %s, %s, %s and %s", diskKey, networkKey, egressKey, allowKey, denyKey, mountsKey, warmKey)
+			return fmt.Errorf("there is no such annotation; there are %s, %s, %s, %s, %s, %s, %s and %s", diskKey, networkKey, egressKey, allowKey, denyKey, mountsKey, lazyKey, warmKey)
 		}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"cocoon-macos/internal/cmdline"
+	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vocab"
 )
@@ -20,6 +21,7 @@ func annotationField(key string) string { return "metadata.annotations[" + key +
 // podFields says where a pod gives each of the engine's fields. The others are the operator's to set.
 var podFields = map[vocab.Field]string{
 	"image":           containerField + "image",
+	image.LazyField:   annotationField(lazyKey),
 	"warm":            annotationField(warmKey),
 	spec.CPUs.Name:    containerField + "resources[cpu]",
 	spec.Memory.Name:  containerField + "resources[memory]",

@@ -55,6 +55,13 @@ func (d Dir) SweepTemporary(dryRun bool) ([]Garbage, error) {
 		for _, name := range machines {
 			folders = append(folders, string(d.Machine(name)))
 		}
+		downloads, err := Names(d.Downloads())
+		if err != nil {
+			return err
+		}
+		for _, key := range downloads {
+			folders = append(folders, string(d.Download(key)))
+		}
 		for _, folder := range folders {
 			entries, _ := os.ReadDir(folder) // a VM's folder may go at any time
 			for _, entry := range entries {

@@ -52,7 +52,7 @@ func startVM(ctx context.Context, e *engine.Engine, job Job, source runner.Sourc
 	defer stop()
 	// The default and the warm images are the operator's own choice, and are used as `vm run` would use them.
 	if source.Image != "" && source != o.Sources.fallback && !source.Resume {
-		if err := ensureImage(ctx, e, job, source.Image); err != nil {
+		if err := ensureImage(ctx, e, job, source.Image, o.Template.Lazy); err != nil {
 			return power.Started{}, err
 		}
 	}

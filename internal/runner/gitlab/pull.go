@@ -11,7 +11,7 @@ import (
 
 // ensureImage stores an image that a job has chosen, if the job may read it. The registry is asked for every job,
 // so that an image which one project has pulled is not open to the others.
-func ensureImage(ctx context.Context, e *engine.Engine, job Job, name string) error {
+func ensureImage(ctx context.Context, e *engine.Engine, job Job, name string, lazy bool) error {
 	ref, err := image.ParseReference(name)
 	if err != nil {
 		return err
@@ -23,6 +23,7 @@ func ensureImage(ctx context.Context, e *engine.Engine, job Job, name string) er
 	if err != nil {
 		return err
 	}
+	options.Lazy = lazy
 	options.NoRAM = true
 	_, err = e.PullImage(ctx, name, options)
 	return err
