@@ -62,7 +62,7 @@ func (s *Server) routeHandler(rt route) http.HandlerFunc {
 			c.end()
 			s.metrics.count(rt.id, c.status, time.Since(began))
 			if r.Method != http.MethodGet && c.status < http.StatusBadRequest {
-				s.watcher.scanSoon()
+				s.watcher.ScanSoon()
 			}
 			// The path is not logged, since an image's may be a URL with a password.
 			slog.Debug(fmt.Sprintf("%s answered %d to %s", rt.id, c.status, r.RemoteAddr))

@@ -17,6 +17,7 @@ import (
 
 	"cocoon-macos/internal/admission"
 	"cocoon-macos/internal/engine"
+	"cocoon-macos/internal/engine/watch"
 	"cocoon-macos/internal/vocab"
 )
 
@@ -47,7 +48,7 @@ type Server struct {
 	handlers          sync.WaitGroup // http.Server does not wait for WebSockets
 	tasks             taskList
 	linkRevoked       atomic.Bool // by a sign-out
-	watcher           *watcher
+	watcher           *watch.Watcher
 	metrics           *metrics
 	document          func() ([]byte, error)
 }
@@ -55,7 +56,7 @@ type Server struct {
 // Listen checks the configuration, takes the port, and reads or makes the token.
 func Listen(ctx context.Context, e *engine.Engine, config Config) (*Server, error) {
 	s := &Server{
-		engine: e.WithoutHostFiles(), config: config, watcher: newWatcher(e), metrics: newMetrics(),
+		engine: e.WithoutHostFiles(), config: config, watcher: watch.New(e), metrics: newMetrics(),
 		requests: make(semaphore, maxRequests), streams: make(semaphore, maxStreams),
 		largeBodies: weighted.NewWeighted(maxLargeBodies), timeouts: timeouts{headerTimeout, requestTimeout, idleTimeout},
 	}
@@ -97,7 +98,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		s.watcher.run(ctx)
+		s.watcher.Run(ctx)
 		s.tasks.close()
 		const undoTimeout = 3 * time.Minute
 		shutdownCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)

@@ -116,7 +116,7 @@ func (s *Server) startTask(c *call, operationID string) error {
 		defer cancel()
 		result, err := w.do(detached)
 		t.end(ctx, result, err)
-		s.watcher.scanSoon()
+		s.watcher.ScanSoon()
 	})
 	c.op.status = http.StatusAccepted
 	c.media = jsonType

@@ -57,6 +57,7 @@ func TestEveryOperation(t *testing.T) {
 		{"host", hostWithoutGuests, hostRoutes},
 		{"tasks", hostWithoutGuests, tasks},
 		{"limits and jobs", hostWithoutGuests, limitsAndJobs},
+		{"restart, stats and prune", hostWithoutGuests, restartStatsAndPrune},
 		{"exec", hostWithRunningGuest, exec},
 		{"files", hostWithRunningGuest, files},
 		{"screen", hostWithRunningGuest, screen},
