@@ -67,6 +67,10 @@ linters:
             - { pkg: k8s.io, desc: "only the node's binary links Kubernetes, which would make the CLI several times larger" }
             - { pkg: github.com/virtual-kubelet, desc: it links Kubernetes }
             - { pkg: cocoon-macos/internal/node, desc: it links Kubernetes }
+        templates:
+          list-mode: lax
+          files: ["**/internal/**", "**/cmd/**", "!$test"]
+          deny: [{ pkg: text/template$, desc: "its calls of methods by name keep the linker from dropping 4 MB of unused code" }]
         fronts:
           list-mode: lax
           files: ["**/internal/{cli,api,mcp,node,runner,cmdline}/**", "!$test"]

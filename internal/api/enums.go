@@ -11,6 +11,7 @@ import (
 	"cocoon-macos/internal/host"
 	"cocoon-macos/internal/image"
 	"cocoon-macos/internal/job/joblist"
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/network"
 	"cocoon-macos/internal/vm/spec"
 )
@@ -33,6 +34,7 @@ func enums() typeSchemas {
 	addEnum(all, egress.Open, egress.Public, egress.None)
 	addEnum(all, image.PullAlways, image.PullMissing, image.PullNever)
 	addEnum(all, joblist.States()...)
+	addEnum(all, lazy.States()...)
 	addEnum(all, joblist.Command, joblist.GitHub, joblist.GitLab)
 	addEnum(all, taskRunning, taskSucceeded, taskFailed, taskCancelled)
 	addEnum(all, host.OK, host.Warn, host.Fail)

@@ -89,7 +89,7 @@ func (s *Server) exec(c *call, in execRequest) (exit, error) {
 type jobRequest struct {
 	Image string `json:"image,omitempty" jsonschema:"as for a new VM"`
 	Clone string `json:"clone,omitempty" jsonschema:"a VM, instead of an image"`
-	pullField
+	imagePullFields
 	originFields
 	commandFields
 	jobFileFields
@@ -108,7 +108,7 @@ func (in jobRequest) machine() (provision.Request, error) {
 	case in.Tag != "" || in.KeepIdentity:
 		return provision.Request{}, fault.Invalid.Errorf("tag and keep_identity go with clone, not with image")
 	}
-	return in.fromImage(in.Image, in.Pull, in.Warm)
+	return in.fromImage(in.Image, in.imagePullFields, in.Warm)
 }
 
 func (s *Server) runJob(c *call, in jobRequest) (exit, error) {

@@ -31,7 +31,13 @@ type pullField struct {
 	Pull image.PullPolicy `json:"pull,omitempty" jsonschema:"when to ask the image's registry; missing if left out"`
 }
 
-func (f machineFields) fromImage(source string, pull image.PullPolicy, warm bool) (provision.Request, error) {
+// imagePullFields say how a new VM gets its image.
+type imagePullFields struct {
+	pullField
+	Lazy bool `json:"lazy,omitempty" jsonschema:"do not wait for the image's download: the guest gets its blocks on demand (untested on macOS)"`
+}
+
+func (f machineFields) fromImage(source string, pull imagePullFields, warm bool) (provision.Request, error) {
 	installer, _ := spec.Installer.In(f.change)
 	beginsEmpty := recovery.LooksLikeRelease(installer) && f.change.Has(spec.Storage)
 	if source == "" && !beginsEmpty {
@@ -39,7 +45,7 @@ func (f machineFields) fromImage(source string, pull image.PullPolicy, warm bool
 			"name an image: a stored name, a digest, a URL, or a reference with a registry host; or give installer and storage to begin with an empty disk",
 		))
 	}
-	return provision.Request{Name: f.Name, Image: source, Pull: pull, Warm: warm, Settings: f.change}, nil
+	return provision.Request{Name: f.Name, Image: source, Pull: pull.Pull, Lazy: pull.Lazy, Warm: warm, Settings: f.change}, nil
 }
 
 // originFields say what a clone takes of its source.

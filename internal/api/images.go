@@ -128,10 +128,13 @@ func pushedView(result image.Pushed, err error) (pushed, error) {
 type pushImageRequest struct {
 	pushRequest
 	Source string `json:"source,omitempty" jsonschema:"the stored image to send, which gets no further name; the one stored as ref if left out"`
+	Index  bool   `json:"index,omitempty" jsonschema:"give an image that has no index one, for lazy; that changes its id"`
 }
 
 func (s *Server) pushImage(c *call, in pushImageRequest) (pushed, error) {
-	return pushedView(s.engine.PushImage(c.ctx, in.Source, in.Ref, in.options()))
+	options := in.options()
+	options.Index = in.Index
+	return pushedView(s.engine.PushImage(c.ctx, in.Source, in.Ref, options))
 }
 
 type tagRequest struct {

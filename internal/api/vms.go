@@ -25,14 +25,14 @@ type firstBoot struct {
 
 type createRequest struct {
 	Image string `json:"image,omitempty" jsonschema:"a stored name, a digest, a URL, or a reference with a registry host, which is pulled; with installer and storage it may be left out"`
-	pullField
+	imagePullFields
 	Warm bool `json:"warm,omitempty" jsonschema:"resume the image's RAM, with its hardware and identity; only for an image that you trust"`
 	machineFields
 	firstBoot
 }
 
 func (s *Server) createVM(c *call, in createRequest) (spec.Status, error) {
-	request, err := in.fromImage(in.Image, in.Pull, in.Warm)
+	request, err := in.fromImage(in.Image, in.imagePullFields, in.Warm)
 	if err != nil {
 		return spec.Status{}, err
 	}

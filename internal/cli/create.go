@@ -41,11 +41,13 @@ func (f *createFlags) request(ctx context.Context) (provision.Request, error) {
 type imageFlags struct {
 	createFlags
 	pull string
+	lazy bool
 	warm bool
 }
 
 func (f *imageFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.pull, "pull", string(image.PullMissing), "when to ask the registry: `always|missing|never`; always follows a tag that has moved")
+	addLazyFlag(flags, &f.lazy)
 	flags.BoolVar(&f.warm, "warm", false, "resume the image's RAM, with its hardware and identity; only for an image that you trust (untested on macOS)")
 	f.createFlags.add(flags)
 }
@@ -54,6 +56,7 @@ func (f *imageFlags) add(flags *pflag.FlagSet) {
 func (f *imageFlags) fromImage(ctx context.Context, args []string) (provision.Request, error) {
 	request, err := f.request(ctx)
 	request.Pull = image.PullPolicy(f.pull)
+	request.Lazy = f.lazy
 	request.Warm = f.warm
 	if len(args) > 0 {
 		request.Image = args[0]

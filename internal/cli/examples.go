@@ -15,6 +15,7 @@ var exampleTexts = map[string]string{
 	"vm create": examples("vm create --name mac --cpus 8 -m 16G xcode:1"),
 	"vm run": examples(
 		"vm run --name mac --wait "+publishedImage,
+		"vm run --rm --lazy registry.example.com/ci/xcode:1 -- sw_vers",
 		"vm run --name fresh --installer macos:15 --storage 100G --vnc 1",
 		"vm run --rm xcode:1 --copy-in .:src -- make -C src",
 	),

@@ -116,3 +116,7 @@ func addWaitFlags(flags *pflag.FlagSet, o *spec.Start) {
 		flags.Var(queueTimeout{(*timeout)(&o.QueueTimeout), &o.Queue}, "queue-timeout", "how long to wait for a place; implies --queue")
 	})
 }
+
+func addLazyFlag(flags *pflag.FlagSet, lazy *bool) {
+	flags.BoolVar(lazy, "lazy", false, "do not wait for the image's download: the guest gets its blocks on demand (untested on macOS)")
+}

@@ -132,6 +132,7 @@ func (a *app) imagePushCommand() *cobra.Command {
 	})
 	addConnectionsFlag(cmd.Flags(), &o.Connections)
 	addPlainHTTPFlag(cmd.Flags(), &o.PlainHTTP)
+	cmd.Flags().BoolVar(&o.Index, "index", false, "give an image that has no index one, for --lazy; that changes its id")
 	return cmd
 }
 

@@ -44,6 +44,7 @@ func (a *app) mcpCommand() *cobra.Command {
 		flags.StringArrayVar(&config.WarmVMs, "warm", nil, "let it make warm clones of this suspended `VM`; repeatable")
 		flags.StringArrayVar(&config.WarmImages, "warm-image", nil, "let it resume the RAM of this `IMAGE`, which you trust; repeatable")
 		flags.StringArrayVar(&config.VMs, "vm", nil, "let it use, start and restore this `VM`, which keeps its own settings; repeatable")
+		addLazyFlag(flags, &config.Template.Lazy)
 		flags.IntVar(&config.MaxVMs, "max", mcp.DefaultMaxVMs, "let it have at most `N` VMs of its own")
 		flags.IntVar(&config.ScreenWidth, "screenshot-width", mcp.DefaultScreenWidth, "scale screenshots down to at most this many `PIXELS` across")
 		timeoutFlag(flags, &config.QueueTimeout, "queue-timeout", mcp.DefaultQueueTimeout, "how long to wait for a place, if the host is at its limits")

@@ -20,11 +20,13 @@ func (a *app) runnerCommand() *cobra.Command {
 type runnerFlags struct {
 	settings    settingFlags
 	waitTimeout time.Duration
+	lazy        bool
 }
 
 func (f *runnerFlags) add(flags *pflag.FlagSet) {
 	f.settings = addSettingFlags(flags, spec.Settings())
 	flags.Lookup("egress").Usage = spec.Egress.Help + " (a job has public, or its warm source's narrower policy)"
+	addLazyFlag(flags, &f.lazy)
 	addGroup(flags, groupWait, func(flags *pflag.FlagSet) {
 		timeoutFlag(flags, &f.waitTimeout, "wait-timeout", spec.DefaultWaitTimeout, "how long a job's VM gets until a login works")
 	})
@@ -32,5 +34,5 @@ func (f *runnerFlags) add(flags *pflag.FlagSet) {
 
 func (f *runnerFlags) template(ctx context.Context) (runner.Template, error) {
 	settings, err := f.settings.change(ctx)
-	return runner.Template{Settings: settings, WaitTimeout: f.waitTimeout}, err
+	return runner.Template{Settings: settings, WaitTimeout: f.waitTimeout, Lazy: f.lazy}, err
 }

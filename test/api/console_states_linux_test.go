@@ -26,6 +26,7 @@ func TestTheConsoleShowsWhatIsSo(t *testing.T) {
 		scenario{"Logs follow a restart", logsFollowARestart},
 		scenario{"errors show in full screen", errorsInFullScreen},
 		scenario{"killed and paused stand out", killedAndPaused},
+		scenario{"a download shows behind its guest", downloadShows},
 		scenario{"a frozen server is reported", frozenServer},
 		scenario{"long names are whole", longNames},
 	)

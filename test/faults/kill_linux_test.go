@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/spec"
 )
 
@@ -108,9 +109,9 @@ func (e *experiment) try(tb testing.TB, killAt int) *tracer {
 	l := newLab(tb, e.template.kit)
 	model, stamp := e.begin(l)
 	args := l.args(e.command)
-	tr := &tracer{killAt: killAt, withSupervisor: e.withSupervisor}
+	tr := &tracer{killAt: killAt, together: e.together}
 	l.trace(tr, e.code, args)
-	if e.withSupervisor {
+	if e.together == supervisor.Command {
 		l.do("gc") // nobody else is left to finish the command's work
 	}
 	l.awaitRest()
@@ -145,7 +146,7 @@ func (e *experiment) try(tb testing.TB, killAt int) *tracer {
 func (e *experiment) repeat(l *lab, args []string, model *world, done int) {
 	l.TB.Helper()
 	want, stages := e.code, e.stages
-	if done > 0 && e.refusal != 0 {
+	if done >= max(1, e.refusesAfter) && e.refusal != 0 {
 		want, stages = e.refusal, nil
 	}
 	if result := l.Run(args...); result.Code != want {

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/qemu"
 	"cocoon-macos/internal/state"
@@ -30,8 +31,9 @@ import (
 type kit struct {
 	folder string
 	// words replaces the placeholders in a command line.
-	words []string
-	env   []string // added to the environment of each lab
+	words     []string
+	env       []string   // added to the environment of each lab
+	lazyLayer layer.Name // of {indexed}
 }
 
 // stampAddress is where the kit's firmware notes when it began, which tells one boot from another.
@@ -74,6 +76,7 @@ func (k *kit) serve(tb testing.TB) *kit {
 	k.words = append(k.words, "{registry}", registry.Host, "{private}", private.Host, "{layered}", registry.Host+"/layered:v1", "{url}", url)
 	k.serveRecovery(tb)
 	k.addGitLabJob(tb)
+	k.serveIndexed(tb, registry)
 	l := newLab(tb, k)
 	l.do("vm create --name layered" + tiny + "{kit}/other.qcow2")
 	l.write("layered", 1, system)
@@ -246,10 +249,13 @@ func (l *lab) stamp(name string) (stamp uint64) {
 }
 
 // unrest says why the directory is not at rest. At rest, its only processes are the QEMUs,
-// supervisors, networks and mounts of running VMs, and no guest is paused.
+// supervisors, networks and mounts of running VMs, and the fetcher of a layer that is not whole. No guest is paused.
 func (l *lab) unrest() error {
 	before := l.Processes()
 	var expected []process.ID
+	if len(l.Files("downloads")) > 0 && !l.store.Layers.Has(l.kit.lazyLayer) {
+		expected = l.Fetchers()
+	}
 	for _, r := range l.records() {
 		run, _ := supervisor.ReadRun(l.store.Dir.Machine(r.Name))
 		if r.Saved != nil || !run.QEMU.Alive() {
@@ -298,6 +304,7 @@ func (l *lab) awaitRest() {
 func (l *lab) checkNoGarbage() {
 	l.TB.Helper()
 	needed := []string{"format", "limits.json", "queue", "locks/store", "loaders/installed.json", "loaders/" + l.installedLoader()}
+	needed = append(needed, l.neededDownloads()...)
 	for _, r := range l.records() {
 		needed = append(needed, "machines/"+r.Name, "loaders/"+string(r.Hardware.Loader))
 		for _, file := range []state.MachineFile{state.BootDisk, state.CommandSocket, state.EventSocket, state.LinkSocket, state.NetworkSocket, state.SupervisorSocket, state.MountSocket(0)} {
@@ -325,6 +332,9 @@ func (l *lab) checkNoGarbage() {
 			return err
 		}
 		parts := strings.Split(strings.TrimPrefix(path, l.Dir+"/"), "/")
+		if len(parts) == 2 && parts[0] == "downloads" && slices.Contains(needed, "downloads/"+parts[1]) {
+			return fs.SkipDir // its fetcher may be writing there
+		}
 		kept := slices.Contains([]string{"images", "intake", "failures", "jobs"}, parts[0])
 		if strings.HasPrefix(entry.Name(), ".tmp-") || !kept && !slices.Contains(needed, strings.Join(parts[:min(len(parts), 2)], "/")) {
 			l.TB.Errorf("%s is garbage", strings.Join(parts, "/"))

@@ -85,7 +85,8 @@ func lazyScenarios(k *kit) []scenario {
 		s.together = lazy.Command
 		scenarios = append(scenarios, s)
 	}
-	return append(scenarios,
+	return append(
+		scenarios,
 		scenario{name: "rm-downloading", prepare: interruptDownload("image rm {stalled}"), started: "c", command: "vm rm c", stages: []stage{remove("c")}},
 		scenario{name: "push-index", prepare: commands("image tag base {registry}/indexed:v1"), command: "image push --index {registry}/indexed:v1"},
 	)

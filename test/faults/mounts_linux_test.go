@@ -18,7 +18,7 @@ func mountScenarios() []scenario {
 	return []scenario{
 		{name: "mount", command: mount, stages: mounts(1)},
 		{name: "unmount", prepare: commands(mount), command: "vm unmount a src", stages: mounts(0), refusal: notFound},
-		{name: "start-mounted-and-supervisor", prepare: commands(mount), command: "vm start a", stages: []stage{power("a", spec.Running)}, withSupervisor: true},
+		{name: "start-mounted-and-supervisor", prepare: commands(mount), command: "vm start a", stages: []stage{power("a", spec.Running)}, together: supervisor.Command},
 		{name: "rm-mounted", prepare: commands(mount), from: spec.Running, command: "vm rm a", stages: []stage{remove("a")}},
 	}
 }

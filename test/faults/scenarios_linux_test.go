@@ -7,6 +7,7 @@ import (
 
 	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/state"
+	"cocoon-macos/internal/supervisor"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/test/harness"
 )
@@ -25,11 +26,12 @@ type scenario struct {
 	stages []stage
 	code   int // its exit code
 	// refusal is its exit code once its first stage is done, if it cannot do that twice.
-	refusal int
+	refusal      int
+	refusesAfter int // that many stages, if not one
 	// sameBoot lists the VMs that must end up with the RAM that "a" had before.
-	sameBoot       []string
-	newBoot        bool // "a" must end up running without that RAM
-	withSupervisor bool // see tracer
+	sameBoot []string
+	newBoot  bool   // "a" must end up running without that RAM
+	together string // see tracer
 }
 
 func power(name string, s spec.State) stage {
@@ -133,7 +135,7 @@ func scenarios(k *kit) []scenario {
 			stages: []stage{together(create(baseContent), power("c", spec.Running))}, code: jobFailed, refusal: jobFailed,
 		},
 		{name: "start", command: "vm start a", stages: []stage{run}},
-		{name: "start-and-supervisor", command: "vm start a", stages: []stage{run}, withSupervisor: true},
+		{name: "start-and-supervisor", command: "vm start a", stages: []stage{run}, together: supervisor.Command},
 		{name: "stop", from: spec.Running, command: "vm stop a --timeout 50ms", stages: []stage{stop}},
 		{name: "stop-force", from: spec.Running, command: "vm stop a --force", stages: []stage{stop}},
 		{name: "stop-force-suspended", from: spec.Suspended, command: "vm stop a --force", stages: []stage{stop}},
@@ -197,13 +199,13 @@ func scenarios(k *kit) []scenario {
 		{name: "export-running", from: spec.Running, command: "vm export a {registry}/{unique}:v1", sameBoot: a},
 		{name: "suspend", from: spec.Running, command: "vm suspend a", stages: []stage{power("a", spec.Suspended)}, sameBoot: a},
 		{name: "resume", from: spec.Suspended, command: "vm start a", stages: []stage{run}, sameBoot: a},
-		{name: "resume-and-supervisor", from: spec.Suspended, command: "vm start a", stages: []stage{run}, sameBoot: a, withSupervisor: true},
+		{name: "resume-and-supervisor", from: spec.Suspended, command: "vm start a", stages: []stage{run}, sameBoot: a, together: supervisor.Command},
 		{
 			name: "resume-warm", prepare: commands("vm start a", "vm suspend a", "vm clone a --name c --warm"), from: spec.Suspended,
 			command: "vm start c", stages: []stage{power("c", spec.Running)}, sameBoot: both,
 		},
 		{name: "gc", prepare: litter, from: spec.Running, command: "gc", sameBoot: a},
-	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios(), gitlabScenarios(), mountScenarios())...)
+	}, slices.Concat(storeScenarios(k), recoveryScenarios(), capacityScenarios(), gitlabScenarios(), mountScenarios(), lazyScenarios(k))...)
 }
 
 func storeScenarios(k *kit) []scenario {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/mount"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/runner/gitlab"
@@ -28,21 +29,21 @@ import (
 // A step is a system call by which any of its threads, or a tool that it waits for, changes
 // a file or speaks to another process. QEMU, the helpers beside it, a finisher and a watcher are not traced.
 type tracer struct {
-	killAt         int    // the number of the step, from 1; 0 lets the command finish
-	killAfter      string // or it is the step that follows the first with these words in it
-	withSupervisor bool   // its supervisor's steps count too, and the two die together
-	pauseFinisher  bool   // it gets SIGSTOP as it begins
+	killAt        int    // the number of the step, from 1; 0 lets the command finish
+	killAfter     string // or it is the step that follows the first with these words in it
+	together      string // the hidden command of a helper whose steps count too, and which dies with the command
+	pauseFinisher bool   // it gets SIGSTOP as it begins
 
 	steps    []string
 	children []string        // the arguments and the environment of each
 	status   unix.WaitStatus // how the command ended
 	finisher process.ID      // if it was paused
 
-	command    int
-	supervisor int
-	known      map[int]bool // threads past their first stop
-	parked     []int        // threads held at a step until the command is dead
-	ended      bool
+	command int
+	helper  int
+	known   map[int]bool // threads past their first stop
+	parked  []int        // threads held at a step until the command is dead
+	ended   bool
 }
 
 func (tr *tracer) killed() bool { return tr.killAt > 0 && len(tr.steps) == tr.killAt }
@@ -90,8 +91,8 @@ func (tr *tracer) run(cmd *exec.Cmd) error {
 			tr.stopped(thread, status)
 		case thread == tr.command:
 			tr.commandEnded(status)
-		case thread == tr.supervisor:
-			tr.supervisor = 0
+		case thread == tr.helper:
+			tr.helper = 0
 		}
 	}
 }
@@ -130,7 +131,7 @@ func (tr *tracer) mayProceed(thread int) bool {
 	if !tr.killed() {
 		tr.steps = append(tr.steps, step)
 		if tr.killed() {
-			tr.killSupervisor()
+			tr.killHelper()
 			_ = unix.Kill(tr.command, unix.SIGKILL)
 		} else if tr.killAfter != "" && strings.Contains(step, tr.killAfter) {
 			tr.killAt = len(tr.steps) + 1
@@ -139,16 +140,16 @@ func (tr *tracer) mayProceed(thread int) bool {
 	return !tr.killed()
 }
 
-func (tr *tracer) killSupervisor() {
-	if tr.supervisor != 0 {
-		_ = unix.Kill(tr.supervisor, unix.SIGKILL)
+func (tr *tracer) killHelper() {
+	if tr.helper != 0 {
+		_ = unix.Kill(tr.helper, unix.SIGKILL)
 	}
 }
 
 // commandEnded frees the parked threads: a tool that has not died with the command goes on.
 func (tr *tracer) commandEnded(status unix.WaitStatus) {
 	tr.status, tr.ended = status, true
-	tr.killSupervisor()
+	tr.killHelper()
 	for _, thread := range tr.parked {
 		_ = unix.PtraceSyscall(thread, 0)
 	}
@@ -158,11 +159,11 @@ func (tr *tracer) commandEnded(status unix.WaitStatus) {
 func (tr *tracer) follows(pid int) bool {
 	tr.children = append(tr.children, invocation(pid))
 	args := strings.Split(tr.children[len(tr.children)-1]+"\x00", "\x00")
-	if args[1] == supervisor.Command {
-		if tr.withSupervisor && !tr.killed() {
-			tr.supervisor = pid
+	if args[1] == supervisor.Command || args[1] == lazy.Command {
+		if args[1] == tr.together && !tr.killed() {
+			tr.helper = pid
 		}
-		return tr.supervisor == pid
+		return tr.helper == pid
 	}
 	if slices.Contains(args, gitlab.WatchCommand) {
 		return false

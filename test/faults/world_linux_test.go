@@ -160,7 +160,7 @@ func (l *lab) write(name string, slot int, which ...int) {
 		write := fmt.Sprintf("write -q -P %d %d %d", pattern(name, disk, slot), slotOffset(slot), slotSize)
 		device := fmt.Sprintf("qemu-io -d sata%d ", r.Disks[disk].Port)
 		online = append(online, device+strconv.Quote(write), device+"flush")
-		offline = append(offline, "open -t unsafe "+explicit(r.Disks[disk].Layers), write, "close")
+		offline = append(offline, "open -t unsafe "+l.explicit(r.Disks[disk].Layers), write, "close")
 	}
 	if l.state(name) == spec.Running {
 		harness.Must[string](l.TB)(l.human(name, online...))
@@ -170,10 +170,10 @@ func (l *lab) write(name string, slot int, which ...int) {
 }
 
 // explicit names a stack as a VM's QEMU gets it: by the record, not by the layers' headers.
-func explicit(stack layer.Stack) string {
+func (l *lab) explicit(stack layer.Stack) string {
 	node := "null"
 	for _, name := range stack {
-		node = fmt.Sprintf(`{"driver":"qcow2","file":{"driver":"file","filename":%q},"backing":%s}`, name, node)
+		node = fmt.Sprintf(`{"driver":"qcow2","file":{"driver":"file","filename":%q},"backing":%s}`, l.wholeFile(name), node)
 	}
 	return "json:" + node
 }
@@ -199,7 +199,7 @@ func (l *lab) read(stacks []layer.Stack) []content {
 		if len(stack) == 0 { // a snapshot of a disk that was never written
 			continue
 		}
-		filled, commands = append(filled, i), append(commands, "open -r -U "+explicit(stack))
+		filled, commands = append(filled, i), append(commands, "open -r -U "+l.explicit(stack))
 		for slot := range slots {
 			commands = append(commands, fmt.Sprintf("read -v %d 1", slotOffset(slot)+slotSize-1))
 		}

@@ -137,7 +137,8 @@ func (w *Watcher) listImages(ctx context.Context) ([]image.View, error) {
 	if changed, err := w.engine.ImagesChanged(); err == nil && time.Since(changed) > timestampResolution {
 		stamp = changed
 	}
-	if !stamp.IsZero() && stamp.Equal(w.imagesStamp) {
+	isDownloading := slices.ContainsFunc(w.images, func(stored image.View) bool { return stored.Download != nil })
+	if !stamp.IsZero() && stamp.Equal(w.imagesStamp) && !isDownloading {
 		return w.images, nil
 	}
 	images, err := w.engine.ListImages(ctx)

@@ -21,13 +21,14 @@ func (s Source) String() string { return s.Image + s.Warm }
 type Template struct {
 	Settings    spec.Change
 	WaitTimeout time.Duration // for the guest's login
+	Lazy        bool          // see Request
 }
 
 // Request describes one VM.
 func (t Template) Request(source Source, name string) Request {
 	if source.Warm == "" {
 		settings := confine(t.Settings, egress.Policy{Mode: egress.Open})
-		return Request{Name: name, Image: source.Image, Warm: source.Resume, Settings: settings}
+		return Request{Name: name, Image: source.Image, Lazy: t.Lazy, Warm: source.Resume, Settings: settings}
 	}
 	origin := &Origin{VM: source.Warm, Warm: true}
 	origin.Confine = func(settings spec.Change, inherited egress.Policy) (spec.Change, error) {

@@ -7,8 +7,18 @@ import { store } from './store.js';
 const abruptEnds = {
   killed: { label: 'Killed', text: 'Its power was cut.' },
   crash: { label: 'Crashed', text: 'QEMU ended by itself.' },
+  failed: { label: 'Failed', text: 'It could not go on.' },
   unknown: { label: 'Killed', text: 'Its power was cut.' },
 };
+
+/**
+ * @param {{download?: import('./download.js').Download}} vm one that is paused
+ * @returns {{cause: string, outlook: string}}
+ */
+export function pauseReason(vm) {
+  if (vm.download) return { cause: 'A part of its image has not arrived', outlook: 'The guest goes on once it has.' };
+  return { cause: 'The host’s disk is full', outlook: 'The guest goes on once there is room.' };
+}
 
 /**
  * @param {{state: string, failed_start: ?object, last_exit: ?{reason: string, detail?: string}}} vm
@@ -16,7 +26,8 @@ const abruptEnds = {
  */
 export function condition(vm) {
   if (vm.state === 'paused') {
-    return { tint: 'paused', label: 'Paused', text: 'The host’s disk is full. The guest goes on once there is room.' };
+    const { cause, outlook } = pauseReason(vm);
+    return { tint: 'paused', label: 'Paused', text: `${cause}. ${outlook}` };
   }
   const end = vm.state === 'stopped' && !vm.failed_start && abruptEnds[vm.last_exit?.reason];
   if (!end) return { tint: vm.state, label: capital(vm.state) };

@@ -3,6 +3,7 @@
 import { ifMatch } from './api.js';
 import { ask } from './dialog.js';
 import { button, h, iconButton, keyed, notice } from './dom.js';
+import { downloadRows } from './download.js';
 import { bytes, date, plural } from './format.js';
 import { byName, store } from './store.js';
 import { taskRows } from './taskrows.js';
@@ -36,6 +37,7 @@ const table = (images) => h('table.panel',
 export function imagesPage() {
   const summary = h('p.muted');
   const transfers = taskRows({ imagePull: (ref) => ref, vmCommit: (name) => `Saving ${name} as an image` });
+  const downloads = downloadRows();
   const body = h('div');
   const showBody = keyed(body);
   const none = () => transfers.element.childElementCount === 0 && notice('layers', 'No images yet',
@@ -44,8 +46,9 @@ export function imagesPage() {
   function update() {
     const images = byName(store.images);
     summary.textContent = images.length ? `${plural(images.length, 'image')} on this host` : 'None on this host';
-    transfers.update([...store.transfers]);
-    showBody(JSON.stringify(images.length ? images : transfers.element.childElementCount), () => (images.length ? table(images) : none()));
+    transfers.update([...store.transfers, ...downloads(images)]);
+    const listed = images.map(({ download: _, ...image }) => image); // progress must not redraw the table, and take its focus
+    showBody(JSON.stringify(images.length ? listed : transfers.element.childElementCount), () => (images.length ? table(images) : none()));
   }
 
   const heading = h('div.heading', h('div.grow', h('h1', 'Images'), summary), button('Upload', 'upload', importDisk), button('Pull image', 'download', pull, 'primary'));

@@ -18,7 +18,7 @@ const releases = [['26', 'Tahoe'], ['15', 'Sequoia'], ['14', 'Sonoma'], ['13', '
 const isRecovery = (name) => releases.some(([value]) => value === name);
 
 /**
- * The choice of a source, and a field for an image to pull that shows only when it is needed.
+ * The choice of a source, and fields for an image to pull that show only when they are needed.
  * @param {string | undefined} chosen the name of the image to begin with
  * @param {HTMLLabelElement} storage the field of the disk's size, which an install needs
  * @returns {HTMLLabelElement[]}
@@ -28,6 +28,7 @@ export function sourceFields(chosen, storage) {
   const options = [...stored, ['', 'Pull an image…'], ...releases];
   const choice = field('Image', 'image', { tag: 'select', options, onchange: update });
   const other = field('Image to pull', 'image', { required: true, placeholder: 'A registry reference or a URL' });
+  const lazy = field('Start before the download has ended (untested on macOS)', 'lazy', { type: 'checkbox' });
   const hint = h('small', 'It boots Apple’s recovery with an empty disk, and you install by hand on its screen. Untested on macOS.');
   choice.append(hint);
 
@@ -35,6 +36,8 @@ export function sourceFields(chosen, storage) {
     const pulling = choice.control.value === '';
     other.hidden = !pulling;
     other.control.disabled = !pulling;
+    lazy.hidden = !pulling;
+    lazy.control.disabled = !pulling;
 
     const installing = isRecovery(choice.control.value);
     hint.hidden = !installing;
@@ -45,7 +48,7 @@ export function sourceFields(chosen, storage) {
 
   choice.control.value = chosen ?? options[0][0];
   update();
-  return [choice, other];
+  return [choice, other, lazy];
 }
 
 /**

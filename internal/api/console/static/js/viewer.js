@@ -90,7 +90,8 @@ export function viewer(name) {
   function show() {
     const busy = activity(name);
     paused.hidden = vm?.state !== 'paused';
-    if (!paused.hidden && !paused.textContent) paused.textContent = `Paused. ${condition(vm).text}`;
+    const why = paused.hidden ? '' : `Paused. ${condition(vm).text}`;
+    if (paused.textContent !== why) paused.textContent = why;
     cover.hidden = pid !== 0 && status === 'connected';
     display.inert = !cover.hidden;
     for (const tool of tools.slice(0, -1)) tool.disabled = !cover.hidden;

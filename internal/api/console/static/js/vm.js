@@ -4,6 +4,7 @@ import { call, vmPath } from './api.js';
 import { controls } from './controls.js';
 import { failedStartBanner, listPanel, pendingRows } from './details.js';
 import { button, fill, h, iconButton, keyed, notice } from './dom.js';
+import { downloadMeter } from './download.js';
 import { bytes, capital, date, memory, sentence } from './format.js';
 import { store } from './store.js';
 import { usage, usageRows } from './usage.js';
@@ -60,6 +61,8 @@ export function vmPage(name) {
   const details = h('dl.facts');
   const failedStart = failedStartBanner();
   const pending = listPanel('At the next start');
+  const download = downloadMeter();
+  const downloading = h('section.panel.download', h('header.row', h('h2', 'Its image')), download.element);
   const labels = listPanel('Labels');
   const inUse = listPanel('In use');
   const stats = usage(vmPath(name, '/stats'), () => Boolean(store.vms.get(name)?.pid), update);
@@ -69,7 +72,7 @@ export function vmPage(name) {
     h('div.heading', h('div.row.grow', h('a.back', { href: '#/vms' }, 'VMs'), h('h1.name', name), pill), h('div.actions', power, more),
       failedStart.element),
     screen.element,
-    h('aside.side', pending.element, h('section.panel', h('header.row', h('h2', 'Details')), details), labels.element, history, inUse.element));
+    h('aside.side', downloading, pending.element, h('section.panel', h('header.row', h('h2', 'Details')), details), labels.element, history, inUse.element));
   const missing = notice('search', 'There is no such VM', `“${name}” has been removed, or never was on this host.`,
     button('Show all VMs', null, () => { location.hash = '#/vms'; }));
   const element = h('div.whole');
@@ -84,6 +87,8 @@ export function vmPage(name) {
     updateControls(vm);
     showFacts(vm, () => facts(vm));
     failedStart.update(vm.failed_start);
+    downloading.hidden = !vm.download;
+    download.update(vm.download);
     pending.update(pendingRows(vm.pending));
     inUse.update(verbs.isOn(vm) ? usageRows(stats.of(vm)) : []);
     labels.update(Object.entries(vm.labels ?? {}));

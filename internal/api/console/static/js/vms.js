@@ -1,8 +1,9 @@
 // The page of all VMs.
 
-import { condition } from './condition.js';
+import { condition, pauseReason } from './condition.js';
 import { controls } from './controls.js';
 import { arrange, button, h, icon, keyed, notice } from './dom.js';
+import { downloadMeter } from './download.js';
 import { bytes, memory, plural } from './format.js';
 import { byName, store } from './store.js';
 import { taskRows } from './taskrows.js';
@@ -17,13 +18,15 @@ function card(name, pictures, stats) {
   const hardware = h('p.muted.clip');
   const origin = h('p.muted.name');
   const inUse = h('p.muted.clip.usage');
-  const paused = h('p.paused.row', icon('pause'), 'The host’s disk is full');
+  const cause = h('span');
+  const paused = h('p.paused.row', icon('pause'), cause);
+  const download = downloadMeter();
   const failedStart = h('p.failed.row', icon('alert'), 'The last start failed');
   let shown;
   return {
     element: h('li.card.panel', { 'data-vm': name }, frame, h('div.card-body',
       h('div.row', h('h2.name', h('a', { href: vmLink(name) }, name)), pill),
-      hardware, origin, inUse, paused, failedStart, h('div.actions', power, more))),
+      hardware, origin, inUse, paused, download.element, failedStart, h('div.actions', power, more))),
     update(vm) {
       update(vm);
       inUse.textContent = usageLine(stats.of(vm));
@@ -33,6 +36,8 @@ function card(name, pictures, stats) {
       hardware.textContent = vm.state === 'broken' ? 'Its record cannot be read.' : `${vm.cpus} CPUs · ${memory(vm)} · ${bytes(vm.storage)} disk`;
       origin.textContent = vm.image;
       paused.hidden = vm.state !== 'paused';
+      cause.textContent = pauseReason(vm).cause;
+      download.update(vm.download);
       failedStart.hidden = !vm.failed_start;
       failedStart.title = vm.failed_start?.reason ?? '';
     },
