@@ -63,6 +63,7 @@ func TestARefusalNamesItsField(t *testing.T) {
 		{field: ".image", container: "image: 'http://127.0.0.1:1/disk.qcow2'"},
 		{field: "[cocoon-macos/disk-size]", annotations: "cocoon-macos/disk-size: large"},
 		{field: "[cocoon-macos/network]", annotations: "cocoon-macos/network: cni"},
+		{field: "[cocoon-macos/lazy]", annotations: "cocoon-macos/lazy: soon"},
 		{field: "[cocoon-macos/warm-source]", annotations: "cocoon-macos/warm-source: other"},
 		{field: "[cocoon-macos/warm-source]", annotations: "cocoon-macos/warm-source: ''"},
 		{field: "[cocoon-macos/egress]", annotations: "cocoon-macos/egress: some"},

@@ -16,6 +16,7 @@ import (
 
 	"cocoon-macos/internal/state"
 	"cocoon-macos/test/harness"
+	"cocoon-macos/test/remote"
 )
 
 func TestTheConsoleShowsWhatIsSo(t *testing.T) {
@@ -105,6 +106,29 @@ func killedAndPaused(v visit) {
 	v.click("nav a", "VMs")
 	v.click("h2 a", "killed")
 	v.sees(".cover h2", "Killed")
+}
+
+func downloadShows(v visit) {
+	_, ref, release := harness.StalledImage(v.t, remote.Options{})
+	v.click(".heading button", "New VM")
+	v.fill("name", "mac")
+	v.fill("image", ref)
+	v.fill("cpus", "2")
+	v.fill("memory", "512M")
+	v.click("dialog label", "Start before the download has ended")
+	v.submit("Create")
+	v.sees(".download .meter", "4 MiB of 6")
+	// The supervisor leaves this file while a missing part of the image holds the guest.
+	paused := filepath.Join(v.h.Dir, "machines", "mac", string(state.Paused))
+	harness.Check(v.t, os.WriteFile(paused, nil, 0o600))
+	v.spot(".viewer .banner", "Paused. A part of its image has not arrived")
+	v.click("nav a", "VMs")
+	v.sees("[data-vm=mac] .paused", "has not arrived")
+	v.sees("[data-vm=mac] .meter", "4 MiB of 6")
+	v.click("nav a", "Images")
+	v.sees(".transfers .meter", "4 MiB of 6")
+	release()
+	v.await("!" + find(".transfers .meter", ""))
 }
 
 func frozenServer(v visit) {

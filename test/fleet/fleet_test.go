@@ -25,6 +25,7 @@ func TestFleet(t *testing.T) {
 		{"pods", testPods},
 		{"warm pods that must not run", testWarmPodsThatMustNotRun},
 		{"images", testImages},
+		{"lazy", testLazyImage},
 		{"node", testNode},
 		{"cni", testCNI},
 		{"crashing guest", testCrashingGuest},

@@ -103,3 +103,22 @@ func testImages(t *testing.T, c *cluster.Cluster) {
 	equal(t, "whether the log has the password", strings.Contains(node.Log(), password), false)
 	equal(t, "the number of VMs", len(node.Files("machines")), 0)
 }
+
+// testLazyImage runs a pod on a private image whose download has stalled.
+func testLazyImage(t *testing.T, c *cluster.Cluster) {
+	node := c.Node(harness.New(t).WithHaltingFirmware(), "lazy").Up()
+	registry, ref, release := harness.StalledImage(t, remote.Options{Tokens: true, User: "team", Password: "lazy-password"})
+	c.Kubectl("create", "secret", "docker-registry", "lazy-login",
+		"--docker-server", registry.Host, "--docker-username", "team", "--docker-password", "lazy-password")
+	spec := cluster.Spec(node.Name, "lazy")
+	spec.Annotations = map[string]string{"cocoon-macos/lazy": "true"}
+	spec.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "lazy-login"}}
+	spec.Spec.Containers[0].Image = ref
+	pod := c.Create(spec)
+	pod.Await("running", func(pod corev1.Pod) bool { return cluster.Container(pod).State.Running != nil })
+	vm := node.Files("machines")[0]
+	equal(t, "whether the VM's image is downloading", node.Inspect(vm).Download != nil, true)
+	release()
+	c.Eventually("the download to end", func() bool { return node.Inspect(vm).Download == nil })
+	c.Kubectl("delete", "pod", pod.Name)
+}

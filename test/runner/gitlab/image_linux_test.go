@@ -90,3 +90,20 @@ func TestOneProjectCannotUseAnothersPrivateImage(t *testing.T) {
 	}
 	h.NoVMLeft()
 }
+
+func TestALazyJobGetsItsVMBeforeItsImage(t *testing.T) {
+	t.Parallel()
+	server, ref, release := harness.StalledImage(t, remote.Options{TLS: true, Tokens: true, User: "gitlab-ci-token", Password: "of-the-job"})
+	h := harness.New(t).WithHaltingFirmware().With("SSL_CERT_FILE=" + server.CertFile)
+	j := newJob(h, ref)
+	j.Credentials = []credential{{"registry", server.Host, "gitlab-ci-token", "of-the-job"}}
+	stage := j.start("prepare", "--lazy", "--allow-image", server.Host+"/**", "--cpus", "2", "--memory", "512M")
+	during(t, stage, "the job's VM", func() bool { return len(jobVMs(h)) == 1 })
+	if jobVMs(h)[0].Download == nil {
+		t.Error("the job's VM shows no download")
+	}
+	signal(t, stage, syscall.SIGTERM)
+	release()
+	h.NoVMLeft()
+	h.OK("verify")
+}
