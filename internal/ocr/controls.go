@@ -60,7 +60,16 @@ func (s strip) hasIcon(box image.Rectangle) bool {
 	side := box.Dy()
 	below := box.Max.Y - 1 - s.baseline // a shape ends one pixel below its ink
 	isSquare := 3*abs(box.Dx()-side) <= side
-	return isSquare && box.Min.Y < s.box.Min.Y && below >= max(2, side/10) && gap(box, s.box) >= max(2, side/10)
+	isApart := gap(box, s.box) >= max(2, side/8)
+	if !isSquare || !isApart || box.Min.Y >= s.box.Min.Y || below < max(2, side/10) {
+		return false
+	}
+	if abs(box.Dx()-side) <= max(1, side/12) {
+		return true
+	}
+	// A short word with a tail, such as My, is nearly square too, but it stands on the same baseline.
+	word, isText := measureStrip(s.screen, box)
+	return !isText || abs(word.baseline-s.baseline) > 1
 }
 
 // isCrowded reports whether ink that may be another word stands within a space of the strip.

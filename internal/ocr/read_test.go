@@ -54,6 +54,25 @@ func TestALabelThatThePointerHalfHidesIsNotClicked(t *testing.T) {
 	}
 }
 
+func TestWordsThatLookLikePartsOfControlsStayInTheirLines(t *testing.T) {
+	needTesseract(t)
+	dialog := newDialog(t, 800, 400)
+	dialog.scale = 2
+	face := dialog.face(dialog.regular, 13)
+	dialog.write(face, image.Pt(20, 30), dialog.theme.text, "My name") // My is as square as a checkbox
+	dialog.write(face, image.Pt(20, 60), dialog.theme.text, "Agree")
+	dialog.scale = 1
+	dialog.fill(image.Rect(20, 200, 300, 216), 0, dialog.theme.blueFill)
+	dialog.write(dialog.face(dialog.bold, 13), image.Pt(40, 213), grey(255), "Touching the edge")
+	var texts []string
+	for _, line := range must[Screen](t)(Read(t.Context(), dialog.picture)).Lines {
+		texts = append(texts, line.Text)
+	}
+	if got := strings.Join(texts, "|"); got != "My name|Agree|Touching the edge" {
+		t.Errorf("got %q", got)
+	}
+}
+
 // fakeTesseract puts a script in the place of Tesseract.
 func fakeTesseract(t *testing.T, script string) {
 	folder := t.TempDir()

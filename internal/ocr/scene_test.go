@@ -61,6 +61,7 @@ var families = [][]string{
 	{"Enable Location Services", "Disable Location Services", "Location"},
 	{"Remember this password", "Remember my password", "Password"},
 	{"Copy", "Copy Path", "Paste", "Past"},
+	{"My name", "Name", "Update", "Date"},
 	{"Quit", "Force Quit", "Quiet", "Quit All"},
 }
 

@@ -23,12 +23,45 @@ type shape struct {
 // findShapes returns the shapes that may be text, whatever their colour and background.
 func findShapes(grey *image.Gray) []shape {
 	var shapes []shape
+	leftovers := make([]bool, len(grey.Pix))
 	for pixels := range connectedRuns(findEdges(grey), grey.Rect) {
 		if found, ok := letterOf(grey, pixels); ok {
+			shapes = append(shapes, found)
+			continue
+		}
+		for _, p := range pixels {
+			leftovers[grey.PixOffset(p.X, p.Y)] = !isOnRule(grey, p)
+		}
+	}
+	// A word that touches a frame, as by the tail of a g, is left when the frame's straight lines are taken away.
+	for pixels := range connectedRuns(leftovers, grey.Rect) {
+		found, ok := letterOf(grey, pixels)
+		size := found.box.Size()
+		if ok && size.Y >= minTextHeight && 2*size.X >= 3*size.Y && 4*len(pixels) >= size.X*size.Y {
 			shapes = append(shapes, found)
 		}
 	}
 	return shapes
+}
+
+// isOnRule reports whether a pixel is on a level edge that is longer than a stroke of a letter.
+func isOnRule(grey *image.Gray, p image.Point) bool {
+	const length = 16
+	here := grey.GrayAt(p.X, p.Y).Y
+	isSameEdge := func(x int) bool {
+		value := int(grey.GrayAt(x, p.Y).Y)
+		return abs(value-int(here)) < edgeStep && abs(value-int(grey.GrayAt(x, p.Y-1).Y)) >= edgeStep
+	}
+	for _, step := range []int{-1, 1} {
+		run := 0
+		for run < length && isSameEdge(p.X+step*run) {
+			run++
+		}
+		if run == length {
+			return true
+		}
+	}
+	return false
 }
 
 // findEdges marks each pixel that differs from the one to its left or the one above.

@@ -49,12 +49,12 @@ func rowOf(grey *image.Gray, box image.Rectangle, y int) []uint8 {
 	return grey.Pix[grey.PixOffset(box.Min.X, y):][:box.Dx()]
 }
 
-// greysAround returns the sorted greys of the pixels that surround a box.
+// greysAround returns the sorted greys of the pixels above and beside a box. Those below may be past the end of a highlight.
 func greysAround(grey *image.Gray, box image.Rectangle) []int {
 	ring := box.Inset(-1).Intersect(grey.Rect)
 	var greys []int
 	for x := ring.Min.X; x < ring.Max.X; x++ {
-		greys = append(greys, int(grey.GrayAt(x, ring.Min.Y).Y), int(grey.GrayAt(x, ring.Max.Y-1).Y))
+		greys = append(greys, int(grey.GrayAt(x, ring.Min.Y).Y))
 	}
 	for y := ring.Min.Y; y < ring.Max.Y; y++ {
 		greys = append(greys, int(grey.GrayAt(ring.Min.X, y).Y), int(grey.GrayAt(ring.Max.X-1, y).Y))
