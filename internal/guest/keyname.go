@@ -17,7 +17,7 @@ func modifierKey(name string) string {
 		return "alt"
 	case "altr":
 		return "alt_r"
-	case "ctrl", "control", "controll":
+	case "ctrl", "control", "controll": //nolint:misspell // Control_L
 		return "ctrl"
 	case "controlr":
 		return "ctrl_r"
