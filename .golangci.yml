@@ -242,7 +242,7 @@ linters:
           deny: [{ pkg: cocoon-macos/internal/nfs, desc: "only a mount's confined process reads a guest's calls" }]
         process:
           list-mode: lax
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,process}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,api,mcp,node,runner,cmdline,engine,capacity,podstate,gc,build,job,vm,supervisor,usernet,image,lazy,registry,recovery,guest,qemu,opencore,layer,network,host,download,state,mount,ocr,process}/**"]
           deny: [{ pkg: cocoon-macos/internal/process, desc: "the packages below it are leaves that every package may use" }]
   exclusions:
     generated: strict

@@ -28,7 +28,7 @@ run: cli
 # Many tests wait for a guest's timer or a back-off, so more packages run at once than there are cores.
 # The slowest packages start first, so that none of them runs alone at the end.
 TEST_PACKAGES_AT_ONCE = $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
-SLOW_TESTS = $(if $(filter Linux,$(shell uname)),./test/fleet) ./test/faults ./test/api ./test/guest ./test/network ./test/snapshots ./test/lifecycle ./test/suspend ./test/mounts ./test/build ./test/runner/...
+SLOW_TESTS = $(if $(filter Linux,$(shell uname)),./test/fleet) ./test/faults ./test/lazy ./test/api ./test/mcp ./test/guest ./test/network ./test/snapshots ./test/lifecycle ./test/suspend ./test/mounts ./test/build ./test/runner/...
 
 # Go's cache of results cannot tell that a binary which a test builds has changed, hence -count 1.
 test:

@@ -18,7 +18,7 @@ type pruned struct {
 }
 
 func (s *Server) pruneVMs(c *call, in pruneRequest) (pruned, error) {
-	wanted, err := filter.VMs().Parse(in.Filter)
+	wanted, err := filter.VMs().ParseForRemoval(in.Filter)
 	if err != nil {
 		return pruned{}, err
 	}

@@ -42,7 +42,7 @@ func (s *Server) vmRoutes() []route {
 		{"POST /v1/vms/{name}/stop", "vmStop", "Shut a VM down", jsonOp(s.stopVM).orTask()},
 		{"POST /v1/vms/{name}/restart", "vmRestart", "Shut a VM down and boot it again", jsonOp(s.restartVM).orTask()},
 		{"POST /v1/vms/{name}/suspend", "vmSuspend", "Save a VM's RAM and end QEMU", jsonOp(s.suspendVM).orTask()},
-		{"POST /v1/vms/{name}/wait", "vmWait", "Wait until a VM answers SSH, has an address, or has stopped", jsonOp(s.waitVM)},
+		{"POST /v1/vms/{name}/wait", "vmWait", "Wait for SSH, an address, a stop, the desktop or text on the screen", jsonOp(s.waitVM)},
 		{"GET /v1/vms/{name}/ip", "vmIP", "Get the address that a guest uses", jsonOp(s.vmIP)},
 		{"GET /v1/vms/{name}/console", "vmConsole", "Say how to reach a VM by VNC and SSH", jsonOp(s.vmConsole)},
 		{"GET /v1/stats", "vmListStats", "Measure what each running VM uses of the host", jsonOp(s.listStats)},

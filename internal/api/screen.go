@@ -136,7 +136,7 @@ func (s *Server) click(c *call, in clickRequest) (none, error) {
 	case in.Text != nil && hasPixel:
 		return none{}, vocab.About("text", fault.Invalid.Errorf("give text, or x and y, not both"))
 	case in.Text != nil:
-		_, err := s.engine.ClickText(c.ctx, c.vmName, ocr.Query{Phrase: *in.Text, Partial: in.Partial, Index: in.Index}, click)
+		_, _, err := s.engine.ClickText(c.ctx, c.vmName, ocr.Query{Phrase: *in.Text, Partial: in.Partial, Index: in.Index}, click)
 		return none{}, err
 	case in.Partial || in.Index != nil:
 		return none{}, vocab.About("text", fault.Invalid.Errorf("partial and index go with text"))

@@ -33,7 +33,7 @@ var exampleTexts = map[string]string{
 	"vm stop":    examples("vm stop mac", "vm stop mac --force"),
 	"vm restart": examples("vm restart mac --wait"),
 	"vm suspend": examples("vm suspend template"),
-	"vm wait":    examples("vm wait mac", "vm wait mac --for stopped --timeout 5m"),
+	"vm wait":    examples("vm wait mac", "vm wait mac --for stopped --timeout 5m", "vm wait mac --for text=Continue"),
 
 	"vm list":    examples("vm list", "vm list -o json", "vm list -q --filter state=running --filter label=team=ios", `vm list --format 'table {{.Name}}\t{{.State}}\t{{.IP}}'`),
 	"vm inspect": examples("vm inspect mac", "vm inspect mac mac2 --format '{{.SSHPort}}'"),
@@ -42,18 +42,18 @@ var exampleTexts = map[string]string{
 	"vm logs":    examples("vm logs mac --tail 20 --follow"),
 	"vm ip":      examples("vm ip mac"),
 
-	"vm exec":       examples("vm exec mac -- sw_vers", "vm exec mac -w src -e CONFIG=Release -- make test"),
+	"vm exec":       examples("vm exec mac -- sw_vers", "vm exec mac -w src -e CONFIG=Release -- make test", "vm exec mac --desktop -- open -a Safari"),
 	"vm ssh":        examples("vm ssh mac"),
 	"vm ssh-config": examples("vm ssh-config mac >> ~/.ssh/config"),
 	"vm cp":         examples("vm cp src mac:", "vm cp mac:build/My.app .", "vm cp --gitignore . mac:src", "vm cp 'mac:out/**/*.xml' art"),
 	"vm mount":      examples("vm mount mac .:src", "vm mount mac /srv/sdks:/Volumes/sdks:ro"),
 	"vm unmount":    examples("vm unmount mac src"),
 
-	"vm screenshot": examples("vm screenshot mac screen.png"),
+	"vm screenshot": examples("vm screenshot mac screen.png", "vm screenshot mac --text"),
 	"vm type":       examples("vm type mac Terminal"),
-	"vm key":        examples("vm key mac cmd-space", "vm key mac tab tab enter"),
+	"vm key":        examples("vm key mac cmd-space", "vm key mac tab tab enter", "vm key mac down --repeat 5"),
 	"vm move":       examples("vm move mac 640 400"),
-	"vm click":      examples("vm click mac 640 400 --double", "vm click mac 100 100 --drag-to 300,200"),
+	"vm click":      examples("vm click mac 640 400 --double", "vm click mac 100 100 --drag-to 300,200", "vm click mac --text Continue"),
 
 	"vm snapshot":  examples("vm snapshot mac clean", "vm snapshot mac clean --delete"),
 	"vm snapshots": examples("vm snapshots mac"),

@@ -29,7 +29,7 @@ func (a *app) pruneCommand() *cobra.Command {
 	force := cmd.Flags().BoolP("force", "f", false, "do not ask")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only say what would go")
 	cmd.RunE = a.action(func(ctx context.Context, e *engine.Engine, _ []string) error {
-		wanted, err := filter.VMs().Parse(*conditions)
+		wanted, err := filter.VMs().ParseForRemoval(*conditions)
 		if err != nil {
 			return err
 		}

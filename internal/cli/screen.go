@@ -177,7 +177,7 @@ func (f clickFlags) run(ctx context.Context, e *engine.Engine, name string, pixe
 		return fault.Invalid.Errorf("give --text, or X and Y, not both; put quotes around a phrase of several words")
 	case f.text != nil:
 		f.query.Phrase = *f.text
-		_, err := e.ClickText(ctx, name, f.query, click)
+		_, _, err := e.ClickText(ctx, name, f.query, click)
 		return err
 	case f.query != ocr.Query{}:
 		return fault.Invalid.Errorf("--partial and --index go with --text")

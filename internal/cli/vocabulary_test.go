@@ -26,7 +26,7 @@ func inspectBelowFronts(t *testing.T, visit func(place token.Position, node ast.
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && slices.Contains([]string{"cli", "api", "node", "runner", "cmdline", "testdata"}, entry.Name()):
+		case entry.IsDir() && slices.Contains([]string{"cli", "api", "mcp", "node", "runner", "cmdline", "testdata"}, entry.Name()):
 			return fs.SkipDir
 		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
 			return nil

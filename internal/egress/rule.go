@@ -193,3 +193,6 @@ func (r Rule) matchesName(name string) bool {
 	subdomain, found := strings.CutSuffix(name, r.name)
 	return found && strings.HasSuffix(subdomain, ".")
 }
+
+// OpensOnlyPublic reports whether allowing the rule can open nothing but public addresses, as is true of a name.
+func (r Rule) OpensOnlyPublic() bool { return r.name != "" }

@@ -55,13 +55,14 @@ func (e *Engine) ReadScreen(ctx context.Context, name string) (ocr.Screen, error
 	return access.ReadScreen(ctx, e.store, name)
 }
 
-// WaitForText returns the places that show a phrase, once there is one. The phrase may be part of a longer text.
-func (e *Engine) WaitForText(ctx context.Context, name, phrase string, timeout time.Duration) ([]ocr.Match, error) {
+// WaitForText returns the places that show a phrase, once there is one, and the size of the screen that showed it.
+// The phrase may be part of a longer text.
+func (e *Engine) WaitForText(ctx context.Context, name, phrase string, timeout time.Duration) ([]ocr.Match, image.Point, error) {
 	return access.WaitForText(ctx, e.store, name, phrase, timeout)
 }
 
-// ClickText makes a click at the one place that a query names, and returns that place. The click's At is ignored.
+// ClickText makes a click at the one place that a query names, and returns that place and the screen's size. The click's At is ignored.
 // With no match (fault.NotFound) or several (fault.Conflict) it clicks nothing, and the error says what was seen.
-func (e *Engine) ClickText(ctx context.Context, name string, query ocr.Query, click guest.Click) (ocr.Match, error) {
+func (e *Engine) ClickText(ctx context.Context, name string, query ocr.Query, click guest.Click) (ocr.Match, image.Point, error) {
 	return access.ClickText(ctx, e.store, name, query, click)
 }

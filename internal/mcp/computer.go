@@ -28,8 +28,24 @@ type computerInput struct {
 	Index           *int     `json:"index,omitempty" jsonschema:"Which of several matches to click, from 1 in reading order."`
 }
 
+// withoutZeros leaves out each number that is zero, since some models send every field.
+func (in computerInput) withoutZeros() computerInput {
+	in.ScrollAmount = nilIfZero(in.ScrollAmount)
+	in.Repeat = nilIfZero(in.Repeat)
+	in.Duration = nilIfZero(in.Duration)
+	in.Index = nilIfZero(in.Index)
+	return in
+}
+
+func nilIfZero[T int | float64](number *T) *T {
+	if number == nil || *number == 0 {
+		return nil
+	}
+	return number
+}
+
 // given returns the names of the fields that the call has, besides its VM and its action.
-// Some models send every field, so one that is empty or zero does not count.
+// An empty one does not count.
 func (in computerInput) given() (names []string) {
 	for _, field := range []struct {
 		name  string
@@ -41,11 +57,11 @@ func (in computerInput) given() (names []string) {
 		{"region", len(in.Region) > 0},
 		{"text", in.Text != ""},
 		{"scroll_direction", in.ScrollDirection != ""},
-		{"scroll_amount", isSet(in.ScrollAmount)},
-		{"repeat", isSet(in.Repeat)},
-		{"duration", isSet(in.Duration)},
+		{"scroll_amount", in.ScrollAmount != nil},
+		{"repeat", in.Repeat != nil},
+		{"duration", in.Duration != nil},
 		{"partial", in.Partial},
-		{"index", isSet(in.Index)},
+		{"index", in.Index != nil},
 	} {
 		if field.given {
 			names = append(names, field.name)
@@ -53,8 +69,6 @@ func (in computerInput) given() (names []string) {
 	}
 	return names
 }
-
-func isSet[T int | float64](number *T) bool { return number != nil && *number != 0 }
 
 // action is one thing that the computer tool does.
 type action struct {
@@ -129,6 +143,7 @@ func (s *server) addComputerTool(protocol *sdk.Server) {
 }
 
 func (s *server) computer(ctx context.Context, in computerInput) (shown reply, err error) {
+	in = in.withoutZeros()
 	all := actions()
 	chosen := all[slices.IndexFunc(all, func(a action) bool { return a.name == in.Action })] // the schema allows no other
 	if err := chosen.check(in); err != nil {

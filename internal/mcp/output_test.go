@@ -35,11 +35,11 @@ func TestOutputKeepsBothEndsInWholeCharacters(t *testing.T) {
 }
 
 func TestNotesAreBoundedAndSaySo(t *testing.T) {
-	var n news
+	var n callEvents
 	for i := range maxNotes + 3 {
 		n.add(event.Event{Kind: event.Warning, Message: fmt.Sprint(i)})
 	}
-	lines := strings.Split(n.notes(), "\n")
+	lines := strings.Split(n.notesText(), "\n")
 	if len(lines) != maxNotes+1 || lines[0] != "warning: 0" || lines[maxNotes] != "[3 more are left out]" {
 		t.Errorf("the notes are %q", lines)
 	}

@@ -31,7 +31,7 @@ func (s screen) clickAtCoordinate(ctx context.Context, in computerInput, click g
 }
 
 func (s screen) coordinate(ctx context.Context, in computerInput) (image.Point, error) {
-	_, v, err := s.aim(ctx)
+	_, v, err := s.captureIfSameSize(ctx)
 	if err != nil {
 		return image.Point{}, err
 	}
@@ -42,10 +42,17 @@ func (s screen) click(ctx context.Context, in computerInput, click guest.Click) 
 	if strings.TrimSpace(in.Text) != "" {
 		click.Modifiers = []string{in.Text}
 	}
+	if click.At == nil && s.parked && s.pointer != nil {
+		if _, _, err := s.captureIfSameSize(ctx); err != nil {
+			return nil, err
+		}
+		click.At = s.pointer
+	}
 	if err := s.engine.Click(ctx, s.vm, click); err != nil {
 		return nil, err
 	}
 	s.pointer = cmp.Or(click.DragTo, click.At, s.pointer)
+	s.parked = false
 	return done(nil)
 }
 
@@ -58,11 +65,12 @@ func (s screen) move(ctx context.Context, in computerInput) (reply, error) {
 		return nil, err
 	}
 	s.pointer = &to
+	s.parked = false
 	return done(nil)
 }
 
 func (s screen) drag(ctx context.Context, in computerInput) (reply, error) {
-	_, v, err := s.aim(ctx)
+	_, v, err := s.captureIfSameSize(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -93,8 +101,8 @@ func (s screen) scroll(ctx context.Context, in computerInput) (reply, error) {
 	if in.ScrollAmount != nil {
 		amount = *in.ScrollAmount
 	}
-	if amount < 0 || amount > guest.MaxScroll {
-		return nil, fault.Invalid.Errorf("`scroll_amount` is from 0 to %d, not %d; `scroll_direction` says which way", guest.MaxScroll, amount)
+	if amount < 1 || amount > guest.MaxScroll {
+		return nil, fault.Invalid.Errorf("`scroll_amount` is from 1 to %d, not %d; `scroll_direction` says which way", guest.MaxScroll, amount)
 	}
 	var click guest.Click
 	switch strings.ToLower(strings.TrimSpace(in.ScrollDirection)) {
@@ -114,7 +122,7 @@ func (s screen) scroll(ctx context.Context, in computerInput) (reply, error) {
 
 // cursorPosition answers from memory, since QEMU cannot be asked.
 func (s screen) cursorPosition(ctx context.Context, _ computerInput) (reply, error) {
-	_, v, err := s.aim(ctx)
+	_, v, err := s.captureIfSameSize(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/engine"
 	"cocoon-macos/internal/event"
 	"cocoon-macos/internal/fault"
@@ -43,12 +41,13 @@ func (m *machine) own() bool { return m.instance != nil }
 type reach struct {
 	engine *engine.Engine
 	maxOwn int
-	// mixed is set if a listed VM is not the only one that there can be.
-	mixed bool
+	// nameRequired keeps a call that names no VM from landing in the operator's because another has gone.
+	nameRequired bool
 
 	mu       sync.Mutex
 	machines []*machine
-	taken    int // the agent's own VMs, with those that are being made or removed
+	leaving  []string // the names of own VMs that are out of reach, but that a failed removal has left on the host
+	taken    int      // the agent's own VMs, with those that are being made or removed
 }
 
 func newReach(ctx context.Context, e *engine.Engine, config Config) (*reach, error) {
@@ -65,12 +64,11 @@ func newReach(ctx context.Context, e *engine.Engine, config Config) (*reach, err
 		if slices.ContainsFunc(r.machines, func(m *machine) bool { return m.name == vm.Name }) {
 			continue
 		}
-		if cmp.Or(vm.Egress, egress.Open) == egress.Open && !vm.Offline {
-			event.Warnf(ctx, "vm %q keeps its own settings, so the agent can reach this host and its networks from there", vm.Name)
-		}
+		warnOfListedVM(ctx, vm)
 		r.machines = append(r.machines, newMachine(vm))
 	}
-	r.mixed = len(r.machines) > 1 || len(r.machines) == 1 && creates
+	listed := len(r.machines)
+	r.nameRequired = listed > 1 || (listed == 1 && creates)
 	return r, nil
 }
 
@@ -93,10 +91,12 @@ func (r *reach) find(ctx context.Context, name string) (*machine, context.Contex
 // lookUp gives one answer for a VM that does not exist and for one that is out of reach.
 func (r *reach) lookUp(name string) (*machine, error) {
 	machines := r.all()
+	if name == "" && len(machines) == 1 && !r.nameRequired {
+		return machines[0], nil
+	}
 	var names []string
 	for _, m := range machines {
-		// A call that names no VM must not land in the operator's because another has gone.
-		if m.name == name || name == "" && len(machines) == 1 && !r.mixed {
+		if m.name == name {
 			return m, nil
 		}
 		names = append(names, m.name)
@@ -144,20 +144,40 @@ func (r *reach) inspect(ctx context.Context, m *machine) (spec.Status, error) {
 func (r *reach) forgetGone(ctx context.Context) {
 	for _, m := range r.all() {
 		if _, err := r.inspect(ctx, m); fault.KindOf(err) == fault.NotFound {
-			r.remove(ctx, m)
+			r.giveUp(ctx, m)
 		}
+	}
+	r.mu.Lock()
+	leaving := r.leaving
+	r.leaving = nil
+	r.mu.Unlock()
+	for _, name := range leaving {
+		r.releaseIfGone(ctx, name)
 	}
 }
 
+// releaseIfGone frees an own VM's share of the limit, and reports whether it could. If not, forgetGone tries again.
+func (r *reach) releaseIfGone(ctx context.Context, name string) bool {
+	_, err := r.engine.Inspect(context.WithoutCancel(ctx), name)
+	if fault.KindOf(err) == fault.NotFound {
+		r.release()
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leaving = append(r.leaving, name)
+	return false
+}
+
 // add calls start for a VM of the agent's own, unless the agent has as many as it may.
-func (r *reach) add(ctx context.Context, image string, start func() (*provision.Instance, error)) (*machine, error) {
+func (r *reach) add(ctx context.Context, name, image string, start func() (*provision.Instance, error)) (*machine, error) {
 	r.forgetGone(ctx)
 	if !r.take() {
 		return nil, fault.Conflict.Errorf("you have as many VMs as you may create (%d); use one of them, or free one with vm_remove", r.maxOwn)
 	}
 	instance, err := start()
 	if err != nil {
-		r.release()
+		r.releaseIfGone(ctx, name)
 		return nil, err
 	}
 	m := newMachine(instance.Started.Status)
@@ -197,22 +217,27 @@ func (r *reach) drop(m *machine) bool {
 	return i >= 0
 }
 
-// remove takes a VM out of reach. One of the agent's own is removed from the host too, also after a cancellation.
+// giveUp takes a VM out of reach, and discards it if it is the agent's own.
 // It reports whether all went well. A warning says why not.
-func (r *reach) remove(ctx context.Context, m *machine) bool {
+func (r *reach) giveUp(ctx context.Context, m *machine) bool {
 	if !r.drop(m) || !m.own() {
 		return true
 	}
-	defer r.release()
+	return r.discard(ctx, m)
+}
+
+// discard removes an own VM from the host, also after a cancellation, and reports whether it is gone.
+func (r *reach) discard(ctx context.Context, m *machine) bool {
 	ctx = context.WithoutCancel(ctx)
 	if _, err := r.inspect(ctx, m); err == nil {
 		r.flushMounts(ctx, m)
 	}
 	m.instance.Discard(ctx)
 	if _, err := r.inspect(ctx, m); fault.KindOf(err) != fault.NotFound {
-		slog.Warn(fmt.Sprintf("vm %q is left on the host", m.name))
-		return false
+		slog.Warn(fmt.Sprintf("vm %q is still on the host", m.name))
+		return r.releaseIfGone(ctx, m.name)
 	}
+	r.release()
 	slog.Info(fmt.Sprintf("removed vm %q", m.name))
 	return true
 }
@@ -227,11 +252,11 @@ func (r *reach) flushMounts(ctx context.Context, m *machine) {
 	}
 }
 
-// removeOwn removes all the agent's VMs at once, since a client soon kills a server that it has left.
-func (r *reach) removeOwn(ctx context.Context) {
+// giveUpAll gives up all the VMs at once, since a client soon kills a server that it has left.
+func (r *reach) giveUpAll(ctx context.Context) {
 	var removals sync.WaitGroup
 	for _, m := range r.all() {
-		removals.Go(func() { r.remove(ctx, m) })
+		removals.Go(func() { r.giveUp(ctx, m) })
 	}
 	removals.Wait()
 }

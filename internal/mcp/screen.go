@@ -25,6 +25,7 @@ type desktop struct {
 	turn    *semaphore.Weighted // held by one action at a time, so that the keys of two do not mix; guards the rest
 	seen    image.Point         // the screen's size when the agent last looked; zero before that
 	pointer *image.Point        // the pixel of the screen where an action last left the pointer
+	parked  bool                // click_text has moved the real pointer aside, and the next click must bring it back
 }
 
 func newDesktop() desktop { return desktop{turn: semaphore.NewWeighted(1)} }
@@ -37,17 +38,8 @@ type screen struct {
 	*desktop
 }
 
-// look captures the screen, for an action that tells the agent its size.
-func (s screen) look(ctx context.Context) (image.Image, view, error) {
-	picture, err := s.engine.Capture(ctx, s.vm)
-	if err != nil {
-		return nil, view{}, err
-	}
-	return picture, s.see(picture.Bounds().Size()), nil
-}
-
-// see notes that the agent is being told of a screen of this size.
-func (s screen) see(size image.Point) view {
+// recordSize notes that the agent is being told of a screen of this size.
+func (s screen) recordSize(size image.Point) view {
 	if size != s.seen && s.seen != (image.Point{}) {
 		s.pointer = nil
 	}
@@ -55,8 +47,8 @@ func (s screen) see(size image.Point) view {
 	return viewOf(size, s.width)
 }
 
-// aim captures the screen, for an action that takes coordinates. Those for a screen of another size would miss.
-func (s screen) aim(ctx context.Context) (image.Image, view, error) {
+// captureIfSameSize captures the screen, for an action that takes coordinates. Those for a screen of another size would miss.
+func (s screen) captureIfSameSize(ctx context.Context) (image.Image, view, error) {
 	picture, err := s.engine.Capture(ctx, s.vm)
 	if err != nil {
 		return nil, view{}, err
@@ -73,10 +65,11 @@ func pictureReply(png []byte, caption string) reply {
 }
 
 func (s screen) screenshot(ctx context.Context, _ computerInput) (reply, error) {
-	picture, v, err := s.look(ctx)
+	picture, err := s.engine.Capture(ctx, s.vm)
 	if err != nil {
 		return nil, err
 	}
+	v := s.recordSize(picture.Bounds().Size())
 	png, err := render(picture, picture.Bounds(), v.shown)
 	if err != nil {
 		return nil, err
@@ -85,7 +78,7 @@ func (s screen) screenshot(ctx context.Context, _ computerInput) (reply, error) 
 }
 
 func (s screen) zoom(ctx context.Context, in computerInput) (reply, error) {
-	picture, v, err := s.aim(ctx)
+	picture, v, err := s.captureIfSameSize(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -82,7 +82,7 @@ func Serve(ctx context.Context, e *engine.Engine, config Config, in io.ReadClose
 	end()
 	s.calls.Lock()
 	defer s.calls.Unlock()
-	reach.removeOwn(ctx)
+	reach.giveUpAll(ctx)
 	if err == nil || ctx.Err() != nil || errors.Is(err, io.EOF) {
 		return nil
 	}

@@ -45,6 +45,9 @@ func findSources(ctx context.Context, e *engine.Engine, config Config) (sources,
 		if vm.State != spec.Suspended {
 			return nil, fault.Conflict.Errorf("vm %q is not suspended; a warm clone needs %s first", vm.Name, vocab.Suspend.On(vm.Name))
 		}
+		if !config.Template.Settings.Has(spec.Allow) { // the operator's list replaces the source's
+			warnOfAllowRules(ctx, vm)
+		}
 		found = append(found, source{Source: provision.Source{Warm: vm.Name}, vmid: vm.VMID})
 	}
 	// A warm source has settings of its own, so whether the operator's fit them shows only when a VM is made.

@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"time"
 
-	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/guest"
 	"cocoon-macos/internal/ocr"
 	"cocoon-macos/internal/vocab"
@@ -58,7 +57,7 @@ func (all *places) add(p place) {
 func (s screen) readText(ctx context.Context, in computerInput) (reply, error) {
 	var part *image.Rectangle
 	if len(in.Region) > 0 {
-		_, v, err := s.aim(ctx)
+		_, v, err := s.captureIfSameSize(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -72,7 +71,7 @@ func (s screen) readText(ctx context.Context, in computerInput) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := s.see(image.Pt(text.Width, text.Height))
+	v := s.recordSize(image.Pt(text.Width, text.Height))
 	all := v.noPlaces()
 	for _, line := range text.Lines {
 		if part == nil || line.Box.Rectangle().Overlaps(*part) {
@@ -87,17 +86,11 @@ func (s screen) waitForText(ctx context.Context, in computerInput) (reply, error
 	if err != nil {
 		return nil, err
 	}
-	if limit == 0 {
-		return nil, fault.Invalid.Errorf("`duration` must be above 0; to look only once, use read_text")
-	}
-	matches, err := s.engine.WaitForText(ctx, s.vm, in.Text, limit)
+	matches, size, err := s.engine.WaitForText(ctx, s.vm, in.Text, limit)
 	if err != nil {
 		return nil, err
 	}
-	_, v, err := s.look(ctx)
-	if err != nil {
-		return nil, err
-	}
+	v := s.recordSize(size)
 	all := v.noPlaces()
 	for _, match := range matches {
 		all.add(v.place(match.Text, match.Box))
@@ -106,16 +99,16 @@ func (s screen) waitForText(ctx context.Context, in computerInput) (reply, error
 }
 
 func (s screen) clickText(ctx context.Context, in computerInput) (reply, error) {
-	picture, err := s.engine.Capture(ctx, s.vm)
-	if err != nil {
+	match, size, err := s.engine.ClickText(ctx, s.vm, ocr.Query{Phrase: in.Text, Partial: in.Partial, Index: in.Index}, guest.Click{})
+	if size == (image.Point{}) { // it failed before it read the screen
 		return nil, err
 	}
-	v := viewOf(picture.Bounds().Size(), s.width)
-	match, err := s.engine.ClickText(ctx, s.vm, ocr.Query{Phrase: in.Text, Partial: in.Partial, Index: in.Index}, guest.Click{})
+	v := viewOf(size, s.width)
 	if err != nil {
 		return nil, errors.New(v.mapMessage(vocab.Explain(ctx, err)))
 	}
 	s.pointer = new(match.Box.Center())
+	s.parked = true
 	return jsonReply(struct {
 		Clicked place `json:"clicked"`
 	}{v.place(match.Text, match.Box)})

@@ -92,16 +92,16 @@ func (s *server) call(ctx context.Context, request *sdk.CallToolRequest, work fu
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	var news news
-	ctx = event.With(vocab.With(ctx, words{}), news.add)
-	defer reportProgress(ctx, request, &news)()
+	var events callEvents
+	ctx = event.With(vocab.With(ctx, words{}), events.add)
+	defer reportProgress(ctx, request, &events)()
 
 	content, err := s.unlessEnded(ctx, work)
 	if err != nil {
-		content = append(textReply(vocab.Explain(ctx, hideReplacement(err))), content...)
+		content = append(s.forAgent(request, vocab.Explain(ctx, hideReplacement(err))), content...)
 	}
-	if notes := news.notes(); notes != "" {
-		content = append(content, textReply(notes)...)
+	if notes := events.notesText(); notes != "" {
+		content = append(content, s.forAgent(request, notes)...)
 	}
 	return &sdk.CallToolResult{Content: content, IsError: err != nil}
 }

@@ -28,7 +28,7 @@ const (
 
 // bootWait is the part of a tool's input that says how long to wait for a guest.
 type bootWait struct {
-	Wait *float64 `json:"wait,omitempty" jsonschema:"Seconds to wait until the guest takes commands: 45 by default, at most 1800, 0 not to wait. After that it boots on, and ready is false."`
+	Wait *float64 `json:"wait,omitempty" jsonschema:"Seconds to wait until the guest takes commands: 45 by default, at most 1800, 0 not to wait. After that it boots on, and ready is false. The exception is vm_create of an image that resumes rather than boots: it waits at least 45, and then fails and leaves no VM."`
 }
 
 func (b bootWait) limit() (time.Duration, error) {
@@ -131,8 +131,11 @@ func (s *server) create(ctx context.Context, in createInput) (reply, error) {
 	}
 	// The agent picks no name, since a clash would tell it of a VM out of its reach.
 	name := "mcp-" + strings.ToLower(rand.Text()[:8])
-	request, start := s.sources.request(from, s.config.Template, name)
-	m, err := s.reach.add(ctx, from.String(), func() (*provision.Instance, error) {
+	template := s.config.Template
+	// A guest that resumes needs a login to get its own clock and entropy, so it cannot be left to go on by itself.
+	template.WaitTimeout = max(limit, defaultBootWait)
+	request, start := s.sources.request(from, template, name)
+	m, err := s.reach.add(ctx, name, from.String(), func() (*provision.Instance, error) {
 		return s.engine.StartTemporary(engine.Expecting(ctx, from.Warm, from.vmid), request, s.queued(start))
 	})
 	if err != nil {
@@ -140,7 +143,7 @@ func (s *server) create(ctx context.Context, in createInput) (reply, error) {
 	}
 	described, err := s.awaitBoot(ctx, m, limit)
 	if ctx.Err() != nil { // the agent never learns its name
-		s.reach.remove(ctx, m)
+		s.reach.giveUp(ctx, m)
 	}
 	return described, err
 }
@@ -208,8 +211,8 @@ func (s *server) remove(ctx context.Context, in removeInput) (reply, error) {
 	if !m.own() {
 		return nil, fault.Invalid.Errorf("vm %q is the operator's; you can remove only the VMs that you have created", m.name)
 	}
-	if !s.reach.remove(ctx, m) {
-		return nil, fmt.Errorf("vm %q is no longer yours, but is left on the host; tell the operator", m.name)
+	if !s.reach.giveUp(ctx, m) {
+		return nil, fmt.Errorf("vm %q could not be removed yet, and counts towards your limit until it is gone; if that lasts, tell the operator", m.name)
 	}
 	return textReply(fmt.Sprintf("Removed %s.", m.name)), nil
 }

@@ -13,13 +13,14 @@ type family struct {
 
 var (
 	fedora = family{"dnf install", map[string]string{
-		"qemu-utils": "qemu-img", "libarchive-tools": "bsdtar", "ovmf": "edk2-ovmf",
+		"qemu-utils": "qemu-img", "libarchive-tools": "bsdtar", "ovmf": "edk2-ovmf", "tesseract-ocr": "tesseract",
 	}}
 	rhel = family{"dnf install", map[string]string{
-		"qemu-system-x86": "qemu-kvm", "qemu-utils": "qemu-img", "libarchive-tools": "bsdtar", "ovmf": "edk2-ovmf",
+		"qemu-system-x86": "qemu-kvm", "qemu-utils": "qemu-img", "libarchive-tools": "bsdtar", "ovmf": "edk2-ovmf", "tesseract-ocr": "tesseract",
 	}}
 	arch = family{"pacman -S", map[string]string{
 		"qemu-utils": "qemu-img", "libarchive-tools": "libarchive", "ovmf": "edk2-ovmf", "containernetworking-plugins": "cni-plugins",
+		"tesseract-ocr": "tesseract tesseract-data-eng",
 	}}
 	suse = family{"zypper install", map[string]string{
 		"qemu-system-x86": "qemu-x86", "qemu-utils": "qemu-tools", "libarchive-tools": "bsdtar", "ovmf": "qemu-ovmf-x86_64",

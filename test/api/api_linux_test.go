@@ -299,6 +299,9 @@ func screen(t *testing.T, h *harness.Host, c client) {
 	c.fails(400, "screen", "POST /v1/vms/mac/click", `{"x": 99999, "y": 0}`)
 	harness.Eventually(t, "the keys", func() bool { return h.Shell("mac", "cat /run/typed") == "Hi!" })
 	harness.Eventually(t, "the click", func() bool { return saw(keyEvent, rightClick, 1) })
+
+	harness.NeedTesseract(t)
+	contains(t, c.ok("GET /v1/vms/mac/text", ""), `"lines"`)
 }
 
 func powerVerbs(t *testing.T, h *harness.Host, c client) {

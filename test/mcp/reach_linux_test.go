@@ -151,3 +151,14 @@ func TestAnAgentWithNoImageCannotCreate(t *testing.T) {
 	}
 	expect(t, "the listed VM after the end", h.Inspect("lent").State, spec.Running)
 }
+
+func TestTheOperatorIsWarnedOfInheritedAllowRules(t *testing.T) {
+	h := haltingHost(t)
+	h.OK(append(harness.Small("create", "lent", "blank"), "--allow", "host:3128,example.com,*.example.com,10.0.0.0/8")...)
+	a := h.Agent("--vm", "lent")
+	harness.Check(t, a.Stdin.Close())
+	warning := a.Server.Result().Stderr
+	if !strings.Contains(warning, "host:3128") || !strings.Contains(warning, "10.0.0.0/8") || strings.Contains(warning, "example.com") {
+		t.Errorf("the warning is %q", warning)
+	}
+}

@@ -59,7 +59,7 @@ const (
 
 // listen returns what the guest's kernel has got from a USB device so far.
 func listen(t *testing.T, a *harness.Agent, device string) func() []inputEvent {
-	shell(t, a, fmt.Sprintf(`exec 5</dev/input/%s; cat <&5 >%[1]s.events 2>&1 &`, device))
+	shell(t, a, fmt.Sprintf(`rm -f %[1]s.events; exec 5</dev/input/%[1]s; cat <&5 >%[1]s.events 2>&1 &`, device))
 	return func() []inputEvent {
 		data, _ := readAll(t, a, device+".events")
 		events := make([]inputEvent, len(data)/binary.Size(inputEvent{}))
@@ -131,7 +131,7 @@ func keyboard(t *testing.T, a *harness.Agent) {
 	a.Refused("use write_file", "computer", `{"action": "type", "text": `+quote(strings.Repeat("x", 2001))+`}`)
 	a.Refused("is not a key", "computer", `{"action": "key", "text": "cmd+nope"}`)
 	a.Refused("`duration` is in seconds", "computer", `{"action": "wait", "duration": 1000}`)
-	a.OK("computer", `{"action": "key", "text": "super + c"}`)
+	a.OK("computer", `{"action": "key", "text": "super + c", "repeat": 0}`)
 	a.OK("computer", `{"action": "key", "text": "Delete", "repeat": 2}`)
 	a.OK("computer", `{"action": "left_click", "text": "ctrl"}`)
 	a.OK("computer", `{"action": "hold_key", "text": "shift", "duration": 0.1}`)
@@ -156,6 +156,7 @@ type place struct {
 }
 
 func text(t *testing.T, a *harness.Agent) {
+	harness.NeedTesseract(t)
 	// A character of the console is 8x16, so line 31, column 101 is at 800,480 on the screen and at 400,240 in a screenshot.
 	a.OK("exec", `{"sudo": true, "command": "printf '\\033[0m\\033[2J\\033[31;101HSave\\033[11;21HCancel\\033[41;21HCancel\\033[H' >/dev/tty1"}`)
 	isSave := func(what string, found ...place) {
@@ -171,7 +172,15 @@ func text(t *testing.T, a *harness.Agent) {
 	}
 	isSave("the wait", decode[struct{ Found []place }](t, a.OK("computer", `{"action": "wait_for_text", "text": "save", "duration": 60}`)).Found...)
 	isSave("the right half", decode[struct{ Found []place }](t, a.OK("computer", `{"action": "read_text", "region": [320, 0, 640, 400]}`)).Found...)
-	isSave("the click", decode[struct{ Clicked place }](t, a.OK("computer", `{"action": "click_text", "text": "Save"}`)).Clicked)
+	isSave("the click", decode[struct{ Clicked place }](t, a.OK("computer", `{"action": "click_text", "text": "Save", "index": 0}`)).Clicked)
+
+	// The click has moved the real pointer aside. A scroll must still be on the label, and an amount of 0 is the default.
+	events := listen(t, a, "tablet")
+	a.OK("computer", `{"action": "scroll", "scroll_direction": "down", "scroll_amount": 0, "repeat": 0}`)
+	harness.Eventually(t, "the scroll", func() bool { return len(buttons(events())) >= 3 })
+	var at image.Point
+	harness.Must[int](t)(fmt.Sscanf(buttons(events())[0], "wheel-1[%d %d]", &at.X, &at.Y))
+	expect(t, "the scroll is on the label", at.In(image.Rect(796, 476, 836, 500)), true)
 
 	refusal := a.Refused("pick one with `index`", "computer", `{"action": "click_text", "text": "Cancel"}`).Text()
 	second := decode[struct{ Clicked place }](t, a.OK("computer", `{"action": "click_text", "text": "Cancel", "index": 2}`)).Clicked

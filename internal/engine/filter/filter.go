@@ -5,6 +5,7 @@ package filter
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -78,6 +79,26 @@ func (k Keys[T]) Parse(conditions []string) (Filter[T], error) {
 		}
 	}
 	f.groups = slices.AppendSeq(f.groups, maps.Values(alternatives))
+	return f, nil
+}
+
+// ParseForRemoval is Parse that also refuses a name that looks like a shell pattern.
+// As a regular expression, ci-* matches every name that contains ci.
+func (k Keys[T]) ParseForRemoval(conditions []string) (Filter[T], error) {
+	f, err := k.Parse(conditions)
+	if err != nil {
+		return Filter[T]{}, err
+	}
+	starAfterLiteral := regexp.MustCompile(`(^|[^\\])[\w-]\*`)
+	for _, condition := range conditions {
+		name, value, _ := strings.Cut(condition, "=")
+		if canonicalKey(name) != "name" || !starAfterLiteral.MatchString(value) {
+			continue
+		}
+		start, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(value), "^"), "*")
+		const advice = "%s %.80q: the value is a regular expression, in which * repeats the character before it; for names that begin so, write name=^%.80s"
+		return Filter[T]{}, fault.Invalid.Errorf(advice, Field, condition, start)
+	}
 	return f, nil
 }
 

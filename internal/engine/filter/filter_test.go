@@ -57,7 +57,6 @@ func TestConditionsCombineAsDockersDo(t *testing.T) {
 		"image=sha256:":                      "",
 		"label=team":                         "ci-1 ci-2",
 		"label=team=ios":                     "ci-1",
-		"label=team=":                        "",
 		"label=ci=a=b, c":                    "ci-1",
 		"label=team;label=ci":                "ci-1",
 		"label=team=ios;label=team=web":      "",
@@ -106,6 +105,10 @@ func TestABadConditionIsRefused(t *testing.T) {
 		"name":          "has no value",
 		"name=\t":       "has no value",
 		"label==x":      "has no key",
+		"label=team=":   "no value after",
+		"label!=team= ": "no value after",
+		"name=^":        "even an empty name",
+		"name=ci|":      "even an empty name",
 		"name=*ci":      "regular expression",
 		"state=up":      "one of running, stopped",
 		"until=-1h":     "an age such as 24h",
@@ -119,5 +122,16 @@ func TestABadConditionIsRefused(t *testing.T) {
 	}
 	if _, err := VMs().Parse(slices.Repeat([]string{"name=a"}, maxConditions+1)); fault.KindOf(err) != fault.Invalid {
 		t.Errorf("too many conditions gave %v", err)
+	}
+}
+
+func TestARemovalRefusesAShellPattern(t *testing.T) {
+	for condition, advice := range map[string]string{"name=ci-*": "name=^ci-", " Name = ^ci-*": "name=^ci-", "name=ci*": "name=^ci"} {
+		if _, err := VMs().ParseForRemoval([]string{condition}); fault.KindOf(err) != fault.Invalid || !strings.HasSuffix(err.Error(), advice) {
+			t.Errorf("%q gave %v, want %q", condition, err, advice)
+		}
+	}
+	if _, err := VMs().ParseForRemoval([]string{"name=^ci-.*", `name=^ci-\d*$`, "label=glob=a-*"}); err != nil {
+		t.Error(err)
 	}
 }

@@ -17,6 +17,9 @@ func byPattern[T any](name func(T) string) key[T] {
 		if err != nil {
 			return nil, fault.Invalid.Errorf("the value is a regular expression, such as ^ci-: %w", err)
 		}
+		if pattern.MatchString("") { // as ^$PREFIX does if the variable is unset
+			return nil, fault.Invalid.Errorf("the pattern matches even an empty name; give one that needs some text, such as ^ci-")
+		}
 		return func(item T) bool { return pattern.MatchString(name(item)) }, nil
 	}}
 }
@@ -89,13 +92,16 @@ func byImage[T any](image func(T) (name, digest string)) key[T] {
 	}}
 }
 
-// byLabel takes KEY or KEY=VALUE. An item matches if whether it has that label is as wanted.
+// byLabel takes KEY or KEY=VALUE. It matches the items that have that label, or with wanted false those that lack it.
 func byLabel[T any](wanted bool, labels func(T) map[string]string) key[T] {
 	return key[T]{each: true, compile: func(value string) (test[T], error) {
 		name, text, hasText := strings.Cut(value, "=")
 		name = strings.TrimSpace(name)
 		if name == "" {
 			return nil, fault.Invalid.Errorf("the label has no key")
+		}
+		if hasText && strings.TrimSpace(text) == "" { // as in team=$TEAM if the variable is unset
+			return nil, fault.Invalid.Errorf("the label has no value after its =; give one, or write only the key")
 		}
 		return func(item T) bool {
 			got, has := labels(item)[name]

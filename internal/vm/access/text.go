@@ -37,24 +37,26 @@ func ReadScreen(ctx context.Context, s *store.Store, name string) (ocr.Screen, e
 	return ocr.Read(ctx, picture)
 }
 
-// WaitForText returns the places that show a phrase, once there is one. The phrase may be part of a longer text.
-func WaitForText(ctx context.Context, s *store.Store, name, phrase string, timeout time.Duration) ([]ocr.Match, error) {
+// WaitForText returns the places that show a phrase, once there is one, and the size of the screen that showed it.
+// The phrase may be part of a longer text.
+func WaitForText(ctx context.Context, s *store.Store, name, phrase string, timeout time.Duration) ([]ocr.Match, image.Point, error) {
 	if err := (ocr.Query{Phrase: phrase}).Check(); err != nil {
-		return nil, err
+		return nil, image.Point{}, err
 	}
 	var matches []ocr.Match
+	var size image.Point
 	err := wait.Within(ctx, timeout, fmt.Sprintf("vm %q did not show the text", name), func(ctx context.Context) (err error) {
-		matches, err = pollForText(ctx, phrase, func(ctx context.Context) (*image.RGBA, error) { return captureToRead(ctx, s, name) })
+		matches, size, err = pollForText(ctx, phrase, func(ctx context.Context) (*image.RGBA, error) { return captureToRead(ctx, s, name) })
 		return err
 	})
-	return matches, err
+	return matches, size, err
 }
 
 // camera takes a picture of a screen.
 type camera func(context.Context) (*image.RGBA, error)
 
 // pollForText reads the screen whenever it has changed. When ctx ends, the error says what it last showed.
-func pollForText(ctx context.Context, phrase string, capture camera) ([]ocr.Match, error) {
+func pollForText(ctx context.Context, phrase string, capture camera) ([]ocr.Match, image.Point, error) {
 	var last *image.RGBA
 	var missing error
 	look := func() ([]ocr.Match, error) {
@@ -77,45 +79,46 @@ func pollForText(ctx context.Context, phrase string, capture camera) ([]ocr.Matc
 		}
 		switch {
 		case len(matches) > 0:
-			return matches, nil
+			return matches, last.Bounds().Size(), nil
 		case ctx.Err() != nil && missing != nil:
-			return nil, missing
+			return nil, image.Point{}, missing
 		case err != nil:
-			return nil, err
+			return nil, image.Point{}, err
 		}
 	}
 }
 
 // ClickText makes a click at the one place that a query names, and returns that place. The click's At is ignored.
+// It also returns the size of the screen that it read, even with an error that names places on it.
 // After a plain click, it moves the pointer to the screen's right edge.
-func ClickText(ctx context.Context, s *store.Store, name string, query ocr.Query, click guest.Click) (ocr.Match, error) {
+func ClickText(ctx context.Context, s *store.Store, name string, query ocr.Query, click guest.Click) (ocr.Match, image.Point, error) {
 	if err := query.Check(); err != nil {
-		return ocr.Match{}, err
+		return ocr.Match{}, image.Point{}, err
 	}
 	if err := click.Check(); err != nil {
-		return ocr.Match{}, err
+		return ocr.Match{}, image.Point{}, err
 	}
 	match, screen, err := locate(ctx, query, func(ctx context.Context) (*image.RGBA, error) { return captureToRead(ctx, s, name) })
 	if err != nil {
-		return ocr.Match{}, err
+		return ocr.Match{}, screen, err
 	}
 	click.At = new(match.Box.Center())
 	input, err := guest.Clicking(click, screen)
 	if err != nil {
-		return ocr.Match{}, err
+		return ocr.Match{}, image.Point{}, err
 	}
 	if err := sendInput(ctx, s, name, input); err != nil {
-		return ocr.Match{}, err
+		return ocr.Match{}, image.Point{}, err
 	}
 	if !click.IsPlain() {
-		return match, nil
+		return match, screen, nil
 	}
 	// macOS draws the pointer into the picture. It would hide the label that the next pane has in the same place.
 	aside, err := guest.Moving(image.Pt(screen.X-1, screen.Y/2), screen)
 	if err != nil {
-		return ocr.Match{}, err
+		return ocr.Match{}, image.Point{}, err
 	}
-	return match, sendInput(ctx, s, name, aside)
+	return match, screen, sendInput(ctx, s, name, aside)
 }
 
 // locate returns the match and the screen's size. Reading takes time, so it then checks that the text is still there.
@@ -127,7 +130,7 @@ func locate(ctx context.Context, query ocr.Query, capture camera) (ocr.Match, im
 	for range clickAttempts {
 		match, err := ocr.Locate(ctx, before, query)
 		if err != nil {
-			return ocr.Match{}, image.Point{}, err
+			return ocr.Match{}, before.Bounds().Size(), err
 		}
 		after, err := capture(ctx)
 		if err != nil {

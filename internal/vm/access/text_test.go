@@ -66,7 +66,7 @@ func TestAWaitThatEndsSaysWhatTheScreenShowed(t *testing.T) {
 	defer cancel()
 	picture := showing(t, "Installing", 50)
 	looks := 0
-	_, err := pollForText(ctx, "Continue", func(ctx context.Context) (*image.RGBA, error) {
+	_, _, err := pollForText(ctx, "Continue", func(ctx context.Context) (*image.RGBA, error) {
 		looks++
 		if looks == 2 {
 			cancel()
@@ -75,5 +75,18 @@ func TestAWaitThatEndsSaysWhatTheScreenShowed(t *testing.T) {
 	})
 	if err == nil || !strings.Contains(err.Error(), `it shows "Installing"`) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAWaitReturnsTheSizeOfTheScreenThatShowedTheText(t *testing.T) {
+	shown := showing(t, "Continue", 50)
+	pictures := []*image.RGBA{image.NewRGBA(image.Rect(0, 0, 64, 48)), shown}
+	_, size, err := pollForText(t.Context(), "Continue", func(context.Context) (*image.RGBA, error) {
+		next := pictures[0]
+		pictures[0] = shown
+		return next, nil
+	})
+	if err != nil || size != shown.Bounds().Size() {
+		t.Errorf("got %v and %v, want %v", size, err, shown.Bounds().Size())
 	}
 }

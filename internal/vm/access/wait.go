@@ -48,7 +48,7 @@ type WaitOptions struct {
 func Wait(ctx context.Context, s *store.Store, name string, o WaitOptions) error {
 	timeout := cmp.Or(o.Timeout, spec.DefaultWaitTimeout)
 	if phrase, ok := strings.CutPrefix(string(o.For), string(ForText)); ok {
-		_, err := WaitForText(ctx, s, name, phrase, timeout)
+		_, _, err := WaitForText(ctx, s, name, phrase, timeout)
 		return err
 	}
 	switch cmp.Or(o.For, ForSSH) {

@@ -13,20 +13,21 @@ import (
 	"cocoon-macos/internal/wait"
 )
 
-// Finish is the finisher process. It acts once the command that started it has died.
+// Finish is the finisher process. It acts once the command that started it has died, or has handed over.
 func Finish(ctx context.Context, s *store.Store, name, vmid string) error {
 	task, err := finisher.AwaitTask()
 	if err != nil {
 		return err
 	}
 	// A signal that ended the command, as when its service stops, may have reached us too.
-	ctx, cancel := wait.ForUndo(ctx)
-	defer cancel()
-	vm, err := s.LockAsFinisher(ctx, name)
+	// The lock has its own bound, which is longer than that of an undo: the command may have given up on this very wait.
+	vm, err := s.LockAsFinisher(context.WithoutCancel(ctx), name)
 	if err != nil {
 		return err
 	}
 	defer vm.Unlock()
+	ctx, cancel := wait.ForUndo(ctx)
+	defer cancel()
 	err = vm.Load()
 	switch {
 	case errors.Is(err, store.ErrMissing):

@@ -108,6 +108,18 @@ func (f *Finisher) Dismiss() {
 	f.lock.Unlock()
 }
 
+// HandOver has the finisher do its work now, as if this process had died. It takes the place of Dismiss. f may be nil.
+func (f *Finisher) HandOver() {
+	if f == nil {
+		return
+	}
+	_ = f.pipe.Close()
+	go func() {
+		_ = f.cmd.Wait()
+		f.lock.Unlock()
+	}()
+}
+
 // Task is what a finisher has read from its pipe.
 type Task struct {
 	Restore         *Restore // nil for a removal

@@ -153,10 +153,12 @@ func claimIdentity(s *store.Store, model string) (opencore.Identity, *state.Lock
 	}
 }
 
-func undoCreate(ctx context.Context, vm *store.Locked) {
+func undoCreate(ctx context.Context, vm *store.Locked) (removed bool) {
 	ctx, cancel := wait.ForUndo(ctx)
 	defer cancel()
 	if err := RemoveLocked(ctx, vm, true); err != nil {
 		event.Warnf(ctx, "could not remove vm %q again: %v", vm.Name, err)
+		return false
 	}
+	return true
 }

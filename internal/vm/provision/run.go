@@ -105,7 +105,10 @@ func createAndStart(ctx context.Context, s *store.Store, d *draft, start spec.St
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		undoCreate(ctx, vm.Locked)
+		if !undoCreate(ctx, vm.Locked) {
+			vm.finisher.HandOver()
+			vm.finisher = nil
+		}
 		vm.unlock()
 		return nil, err
 	}
@@ -125,13 +128,15 @@ func (i *Instance) logOut() {
 	}
 }
 
-// Discard removes the VM, also after a cancellation.
+// Discard removes the VM, also after a cancellation. If that fails, the finisher of a temporary VM takes over.
 func (i *Instance) Discard(ctx context.Context) {
 	ctx, cancel := wait.ForUndo(ctx)
 	defer cancel()
-	defer i.finisher.Dismiss()
 	i.logOut()
 	if err := RemoveInstance(ctx, i.store, i.Started.Name, i.Started.VMID); err != nil {
 		event.Warnf(ctx, "could not remove vm %q: %v", i.Started.Name, err)
+		i.finisher.HandOver()
+		return
 	}
+	i.finisher.Dismiss()
 }

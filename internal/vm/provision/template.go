@@ -42,7 +42,8 @@ func (t Template) Start() spec.Start {
 	return spec.Start{Wait: true, WaitTimeout: t.WaitTimeout, MustRefresh: true}
 }
 
-// confine makes a VM public that would be open only because nobody said otherwise. It widens nothing that the VM inherits.
+// confine sets egress to public if the VM would inherit open and the operator has not chosen.
+// An inherited mode that is narrower stays, and so do the inherited deny rules.
 func confine(settings spec.Change, inherited egress.Policy) spec.Change {
 	allow, _ := spec.Allow.In(settings)
 	closedByRules := len(allow) > 0 // as on any open VM, they make it none

@@ -30,7 +30,7 @@ const (
 type Status struct {
 	Name           string            `json:"name" jsonschema:"the VM's name"`
 	VMID           string            `json:"vmid" jsonschema:"the VM's id, which no other VM ever has"`
-	State          State             `json:"state" jsonschema:"what it is doing; paused means that the host's disk is full, and broken that its record is unreadable or names a missing file"`
+	State          State             `json:"state" jsonschema:"what it is doing; paused means that the host's disk is full or that a part of a lazy image has not arrived, and broken that its record is unreadable or names a missing file"`
 	PID            int               `json:"pid" jsonschema:"QEMU's process id; 0 unless QEMU runs"`
 	Image          string            `json:"image" jsonschema:"the image that it was made from"`
 	ImageDigest    string            `json:"image_digest" jsonschema:"the id of that image"`

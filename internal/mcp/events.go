@@ -20,51 +20,51 @@ const (
 	maxNotes         = 20
 )
 
-// news collects the events of one call.
-type news struct {
-	mu      sync.Mutex
-	stage   string   // what the call is doing
-	kept    []string // notices and warnings
-	dropped int
+// callEvents collects the events of one call.
+type callEvents struct {
+	mu           sync.Mutex
+	stage        string   // what the call is doing
+	notes        []string // notices and warnings
+	notesLeftOut int
 }
 
-func (n *news) add(e event.Event) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+func (c *callEvents) add(e event.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	note := string(e.Kind) + ": " + e.Message
 	switch {
 	case e.Kind == event.Progress:
-		n.stage = e.Transfer.Label + ": " + e.Transfer.Amount()
+		c.stage = e.Transfer.Label + ": " + e.Transfer.Amount()
 	case e.Kind == event.Stage, e.Stall, e.Retry:
-		n.stage = e.Message
-	case slices.Contains(n.kept, note):
-	case len(n.kept) == maxNotes:
-		n.dropped++
+		c.stage = e.Message
+	case slices.Contains(c.notes, note):
+	case len(c.notes) == maxNotes:
+		c.notesLeftOut++
 	default:
-		n.kept = append(n.kept, note)
+		c.notes = append(c.notes, note)
 	}
 }
 
-func (n *news) currentStage() string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return cmp.Or(n.stage, "working")
+func (c *callEvents) currentStage() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(c.stage, "working")
 }
 
-// notes returns the notices and warnings, one to a line.
-func (n *news) notes() string {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	text := strings.Join(n.kept, "\n")
-	if n.dropped > 0 {
-		text += fmt.Sprintf("\n[%d more are left out]", n.dropped)
+// notesText returns the notices and warnings, one to a line.
+func (c *callEvents) notesText() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	text := strings.Join(c.notes, "\n")
+	if c.notesLeftOut > 0 {
+		text += fmt.Sprintf("\n[%d more are left out]", c.notesLeftOut)
 	}
 	return text
 }
 
 // reportProgress tells a client that has asked for it how long the call has taken, and what it is doing.
 // It reports even when there is nothing new, since clients give up on a call that is silent.
-func reportProgress(ctx context.Context, request *sdk.CallToolRequest, news *news) (stop func()) {
+func reportProgress(ctx context.Context, request *sdk.CallToolRequest, events *callEvents) (stop func()) {
 	token := request.Params.GetProgressToken()
 	if token == nil {
 		return func() {}
@@ -75,7 +75,7 @@ func reportProgress(ctx context.Context, request *sdk.CallToolRequest, news *new
 		began := time.Now()
 		for wait.Sleep(reporting, progressInterval) == nil {
 			elapsed := time.Since(began).Truncate(time.Second)
-			update := &sdk.ProgressNotificationParams{ProgressToken: token, Progress: elapsed.Seconds(), Message: news.currentStage()}
+			update := &sdk.ProgressNotificationParams{ProgressToken: token, Progress: elapsed.Seconds(), Message: events.currentStage()}
 			_ = request.Session.NotifyProgress(ctx, update) // a broken stream ends the call by itself
 		}
 	})
