@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"cocoon-macos/internal/fault"
 	"cocoon-macos/internal/size"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/wait"
@@ -49,7 +50,9 @@ type OnDemand struct {
 	mu         sync.Mutex
 	mismatches map[int]int // by chunk
 	lastMiss   extent      // with its read-ahead
-	missedAt   time.Time
+	preferred  []Run       // that have yet to be checked
+	pausedAt   time.Time
+	heldBackAt time.Time
 }
 
 // OpenOnDemand locks the staging folder named key, and waits while another download has it. The index must have passed Check.
@@ -60,6 +63,12 @@ func OpenOnDemand(ctx context.Context, dir state.Dir, key string, d digest.Diges
 	}
 	v := version{Size: index.Size}
 	have := staging.written(v) // also after a reboot, since the chunks are checked
+	if len(have) == 0 {        // a loss of power may have torn the journal
+		if have, _, err = staging.checkChunks(ctx, index, extents{{0, index.Size}}); err != nil {
+			staging.lock.Unlock()
+			return nil, err
+		}
+	}
 	f := &OnDemand{
 		digest: d, index: index, staging: staging, plan: &plan{connections: DefaultConnections, done: have, free: have.missing(v.Size)},
 		passed: make([]atomic.Bool, index.Chunks()), wrong: make(chan error, 1), mismatches: map[int]int{},
@@ -91,18 +100,6 @@ func (f *OnDemand) Close() {
 	if f.staging != nil {
 		f.staging.unlock()
 	}
-}
-
-// Prefer has these chunks fetched in their order: after those that a reader waits for, and before the rest.
-func (f *OnDemand) Prefer(runs []Run) {
-	var early []extent
-	for _, run := range runs {
-		if f.index.Has(run) {
-			early = append(early, f.index.extentOf(run))
-		}
-	}
-	f.plan.prefer(early)
-	f.demanded.Raise()
 }
 
 // ReadAt is that of io.ReaderAt, which first has the bytes fetched and checked.
@@ -147,7 +144,7 @@ func (f *OnDemand) awaitChunk(ctx context.Context, chunk int, missing func()) er
 func (f *OnDemand) demand(e extent) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.missedAt = time.Now()
+	f.heldBackAt = time.Now()
 	f.plan.want(f.withReadAhead(e))
 	f.demanded.Raise()
 }
@@ -223,7 +220,7 @@ func (f *OnDemand) Verify(ctx context.Context) error {
 		}
 	}
 	if got := digester.Digest(); got != f.digest {
-		return fmt.Errorf("the content should have the digest %s, but has %s", f.digest, got)
+		return fault.Invalid.Errorf("the content should have the digest %s, but has %s", f.digest, got)
 	}
 	return nil
 }

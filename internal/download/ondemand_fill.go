@@ -15,19 +15,27 @@ import (
 const (
 	// readerConnections fetch only what a reader waits for, so that it never queues behind the rest.
 	readerConnections = 4
-	// quietTime is how long after a reader has had to wait the rest gets only one connection, and so leaves it the network.
-	quietTime = time.Second
 	// idlePoll is how often an idle connection looks for a request that lags.
 	idlePoll = 100 * time.Millisecond
 )
 
-// role says what one connection of a Fill may fetch. Each may also fetch what those before it may.
+// role says what one connection of a Fill may fetch.
 type role int
 
 const (
-	wantedOnly role = iota
-	restWhenQuiet
-	restAlways
+	wantedOnly       role = iota
+	restWhenQuiet         // what is wanted, what is preferred, and the rest unless that is held back
+	restUnlessPaused      // the same, but the rest unless that is paused
+	restOnly
+)
+
+// Manner is how Fill asks for bytes.
+type Manner int
+
+// The manners.
+const (
+	InRanges    Manner = iota // fails with ErrNoRanges if the server does not honour Range
+	InOneStream               // in the file's order alone, since each jump would have to begin at the start of a part
 )
 
 // filling is one call of Fill.
@@ -39,14 +47,12 @@ type filling struct {
 
 // Fill fetches from source whatever the file lacks. It returns only when ctx ends or the source fails, since a chunk
 // may turn out wrong at any time until Verify has passed. It may then be called again, with any source.
-//
-// Unless singleStream is set, it fails with ErrNoRanges if the server does not honour Range.
-func (f *OnDemand) Fill(ctx context.Context, client *Client, source Source, singleStream bool) error {
+func (f *OnDemand) Fill(ctx context.Context, client *Client, source Source, manner Manner) error {
 	ends := source.ends()
 	if len(ends) == 0 || ends[len(ends)-1] != f.index.Size {
 		return fmt.Errorf("its parts do not add up to the %d bytes of its index", f.index.Size)
 	}
-	f.plan.useSource(ends, singleStream)
+	f.plan.useSource(ends, manner == InOneStream)
 	fill := &filling{file: f, transfer: &transfer{
 		job:  &job{client: client, source: source, version: version{Size: f.index.Size}, opts: Options{Digest: f.digest}},
 		plan: f.plan, data: f.data, journalWriter: f.journalWriter, boot: thisBoot(),
@@ -62,7 +68,8 @@ func (f *OnDemand) Fill(ctx context.Context, client *Client, source Source, sing
 	group.Go(func() error { return fill.keepJournal(ctx, nil) })
 	group.Go(func() error { return fill.keepSynced(ctx, nil) })
 	group.Go(func() error { return fill.wakeReaders(ctx) })
-	for _, role := range roles(singleStream) {
+	group.Go(func() error { return f.checkPreferred(ctx) })
+	for _, role := range roles(manner) {
 		group.Go(func() error { return fill.connect(ctx, role) })
 	}
 	err := group.Wait()
@@ -70,11 +77,11 @@ func (f *OnDemand) Fill(ctx context.Context, client *Client, source Source, sing
 	return errors.Join(err, fill.saveProgress())
 }
 
-func roles(singleStream bool) []role {
-	all := []role{restAlways}
-	if singleStream {
-		return all
+func roles(manner Manner) []role {
+	if manner == InOneStream {
+		return []role{restOnly}
 	}
+	all := []role{restUnlessPaused}
 	for range DefaultConnections - 1 {
 		all = append(all, restWhenQuiet)
 	}
@@ -126,20 +133,17 @@ func (f *filling) connect(ctx context.Context, role role) error {
 
 // next returns the most urgent piece that a connection may fetch, or nil. That connection last ran at rate.
 func (f *filling) next(ctx context.Context, role role, rate float64, now time.Time) *piece {
-	next := f.plan.nextWanted(ctx, float64(f.rate.Load()), now)
-	if next == nil && role != wantedOnly {
+	var next *piece
+	if role != restOnly {
+		next = f.plan.nextWanted(ctx, float64(f.rate.Load()), now)
+	}
+	if next == nil && (role == restWhenQuiet || role == restUnlessPaused) {
 		next = f.plan.nextEarly(ctx, now)
 	}
-	if next == nil && (role == restAlways || role == restWhenQuiet && f.file.isQuiet(now)) {
+	if next == nil && f.file.mayFetchRest(role, now) {
 		next, _ = f.plan.next(ctx, rate, now)
 	}
 	return next
-}
-
-func (f *OnDemand) isQuiet(now time.Time) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return now.Sub(f.missedAt) > quietTime
 }
 
 // saveProgress puts what has arrived, and the journal of it, on disk.

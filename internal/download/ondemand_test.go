@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -48,10 +49,10 @@ func (s demandSite) must(err error) {
 	}
 }
 
-func (s demandSite) fill(ctx context.Context, singleStream bool) error {
+func (s demandSite) fill(ctx context.Context, manner Manner) error {
 	client := NewClient(time.Minute)
 	defer client.Close()
-	return s.Fill(ctx, client, Source{Parts: []Part{{URL: s.url, Size: int64(len(s.content))}}, Do: client.HTTP.Do}, singleStream)
+	return s.Fill(ctx, client, Source{Parts: []Part{{URL: s.url, Size: int64(len(s.content))}}, Do: client.HTTP.Do}, manner)
 }
 
 // keepFilling is what a fetcher does, until the test ends.
@@ -59,8 +60,10 @@ func (s demandSite) keepFilling() {
 	var filling sync.WaitGroup
 	s.t.Cleanup(filling.Wait)
 	filling.Go(func() {
-		for singleStream := false; s.t.Context().Err() == nil; {
-			singleStream = errors.Is(s.fill(s.t.Context(), singleStream), ErrNoRanges)
+		for s.t.Context().Err() == nil {
+			if errors.Is(s.fill(s.t.Context(), InRanges), ErrNoRanges) {
+				_ = s.fill(s.t.Context(), InOneStream)
+			}
 		}
 	})
 }
@@ -109,9 +112,9 @@ func TestReadsGoFirstThenThePreferredThenTheRest(t *testing.T) {
 	fill := &filling{file: s.OnDemand, transfer: &transfer{plan: s.plan}}
 	s.plan.useSource([]int64{int64(len(s.content))}, false)
 	var starts []int64
-	for _, role := range []role{wantedOnly, wantedOnly, restWhenQuiet, restWhenQuiet, restWhenQuiet, restAlways} {
+	for _, role := range []role{wantedOnly, wantedOnly, restWhenQuiet, restWhenQuiet, restWhenQuiet, restUnlessPaused} {
 		start := int64(-1)
-		if next := fill.next(t.Context(), role, 0, s.missedAt); next != nil {
+		if next := fill.next(t.Context(), role, 0, s.heldBackAt); next != nil {
 			start = next.Start / MinChunkSize
 		}
 		starts = append(starts, start)
@@ -139,13 +142,45 @@ func TestReadTakesItsBytesFromALongRequest(t *testing.T) {
 	}
 }
 
+func TestWithoutRangeTheFileIsSentOnce(t *testing.T) {
+	s := newDemandSite(t)
+	s.Misbehave(remote.WithRange(""))
+	s.Prefer([]Run{{90, 1}, {80, 1}, {70, 1}, {60, 1}})
+	var filling sync.WaitGroup
+	t.Cleanup(filling.Wait)
+	filling.Go(func() { _ = s.fill(t.Context(), InOneStream) })
+	s.must(s.Await(t.Context(), 50*MinChunkSize, 1))
+	s.must(s.Verify(t.Context()))
+	if requests := len(s.Requests()); requests != 1 {
+		t.Errorf("it took %d requests", requests)
+	}
+}
+
+func TestTornJournalLosesNoChunk(t *testing.T) {
+	s := newDemandSite(t)
+	dir, err := state.Open(t.TempDir())
+	s.must(err)
+	folder := filepath.Join(dir.Partial(), "key")
+	s.must(os.MkdirAll(folder, 0o700))
+	data := bytes.Clone(s.content[:10*MinChunkSize+5])
+	clear(data[MinChunkSize:][:100])
+	s.must(os.WriteFile(filepath.Join(folder, dataFile), data, 0o600))
+	s.must(os.WriteFile(filepath.Join(folder, journalFile), []byte("torn"), 0o600))
+	reopened, err := OpenOnDemand(t.Context(), dir, "key", s.digest, s.index)
+	s.must(err)
+	defer reopened.Close()
+	if arrived := reopened.Arrived(); arrived != 9*MinChunkSize {
+		t.Errorf("%d bytes are kept of nine sound chunks", arrived)
+	}
+}
+
 func TestServerWithOtherContentFails(t *testing.T) {
 	s := newDemandSite(t)
 	s.File("disk", remote.Bytes(4, int64(len(s.content))))
 	reading, stop := context.WithCancel(t.Context())
 	read := make(chan error)
 	go func() { read <- s.Await(reading, 0, 1) }()
-	if err := s.fill(t.Context(), false); !errors.Is(err, ErrWrongChunk) {
+	if err := s.fill(t.Context(), InRanges); !errors.Is(err, ErrWrongChunk) {
 		t.Errorf("the fill ended with %v", err)
 	}
 	stop()

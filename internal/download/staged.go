@@ -20,28 +20,35 @@ func Arrived(dir state.Dir, key string) int64 {
 // WrongChunks counts the chunks in the staging folder named key that have arrived, and do not match the index.
 func WrongChunks(ctx context.Context, dir state.Dir, key string, index Index) (count int, err error) {
 	staged := staging{folder: filepath.Join(dir.Partial(), key)}
-	have := staged.written(version{Size: index.Size})
-	data, err := os.Open(staged.dataPath())
+	_, count, err = staged.checkChunks(ctx, index, staged.written(version{Size: index.Size}))
+	return count, err
+}
+
+// checkChunks reads those chunks of the data file that lie within some extents. It returns the right ones, and counts the others.
+func (s *staging) checkChunks(ctx context.Context, index Index, within extents) (right extents, wrong int, err error) {
+	data, err := os.Open(s.dataPath())
 	if errors.Is(err, os.ErrNotExist) {
-		return 0, nil
+		return nil, 0, nil
 	}
 	if err != nil {
-		return 0, err
+		return nil, 0, err
 	}
 	defer data.Close()
 	for chunk := 0; chunk < index.Chunks() && ctx.Err() == nil; chunk++ {
-		if !have.contains(index.extent(chunk)) {
+		if !within.contains(index.extent(chunk)) {
 			continue
 		}
 		matches, err := index.matches(data, chunk)
 		if err != nil {
-			return 0, err
+			return nil, 0, err
 		}
-		if !matches {
-			count++
+		if matches {
+			right.add(index.extent(chunk))
+		} else {
+			wrong++
 		}
 	}
-	return count, context.Cause(ctx)
+	return right, wrong, context.Cause(ctx)
 }
 
 // SweepPartial removes the unfinished downloads that no process is working on, but for those whose keys are needed.

@@ -69,7 +69,7 @@ func (s *Store) beginSave(ctx context.Context, ref string) (savedImage, error) {
 	if !isUnwritable(err) {
 		return savedImage{}, err
 	}
-	img, err := s.getWhole(ref, func(...layer.Name) error { return nil })
+	img, err := s.getUsable(ref, func(...layer.Name) error { return nil })
 	return savedImage{Image: img}, err
 }
 

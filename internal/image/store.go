@@ -123,11 +123,11 @@ func (i Image) is(d digest.Digest) bool {
 
 // getAndKeep is Get for an image whose layers must exist until w ends. Some may still be downloading.
 func (s *Store) getAndKeep(w *layer.Work, ref string) (Image, error) {
-	return s.getWhole(ref, w.Keep)
+	return s.getUsable(ref, w.Keep)
 }
 
-// getWhole is Get for an image whose layers are to be read. It calls keep before it looks for them.
-func (s *Store) getWhole(ref string, keep func(...layer.Name) error) (Image, error) {
+// getUsable is Get for an image whose layers are to be read. It calls keep before it looks for them.
+func (s *Store) getUsable(ref string, keep func(...layer.Name) error) (Image, error) {
 	var tried layer.Stack
 	for {
 		img, err := s.Get(ref)

@@ -17,76 +17,102 @@ import (
 const (
 	// originPatience is how long one origin is retried while nothing arrives. Retries are at most an eighth of it apart.
 	originPatience = 20 * time.Second
+	// silenceToGiveWay is how long nothing may arrive from an origin while another has yet to be tried.
+	silenceToGiveWay = time.Second
 	// The pause after every origin has failed doubles from the first to the last.
 	firstPause = 250 * time.Millisecond
 	lastPause  = 5 * time.Second
 )
 
 var (
-	errNoOrigin  = errors.New("it is not known where the layer comes from; force a pull of the image")
-	errNewOrigin = errors.New("a client has offered an origin")
+	errNoOrigin = errors.New("it is not known where the layer comes from; force a pull of the image")
+	errTooSlow  = errors.New("the registry is slow to answer")
 )
 
-// fetch fills the file from one origin after another, until ctx ends. It fails only if all of them have other content.
+// round is the failures of one try at each origin.
+type round struct {
+	tried    []Origin
+	failures []error
+}
+
+func (r round) allHaveWrongContent() bool {
+	for _, err := range r.failures {
+		if !errors.Is(err, download.ErrWrongChunk) {
+			return false
+		}
+	}
+	return len(r.failures) > 0
+}
+
+// mayPass reports whether any of the failures is an outage, and not a refusal.
+func (r round) mayPass() bool {
+	all := errors.Join(r.failures...)
+	return errors.Is(all, download.ErrGaveUp) || errors.Is(all, errTooSlow)
+}
+
+// fetch fills the file from one origin after another, until ctx ends. It fails only if all of them have other content,
+// so a hostile origin cannot end the download of an honest one.
 func (f *fetcher) fetch(ctx context.Context) error {
-	var hasGivenUp bool // the registry has been there, so a failure to reach it is no mistyped name
+	var isOutage bool // once there has been one, a registry that cannot be reached is no mistyped name
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
-		failures := f.tryOrigins(ctx)
+		r := f.tryOrigins(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case slices.Contains(failures, errNewOrigin):
+		case r.allHaveWrongContent():
+			return r.failures[0]
+		case len(r.failures) == 0 && pause == firstPause: // the client that started this process is about to offer one
+			_ = f.offered.Await(ctx, originPatience)
 			continue
-		case !slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, download.ErrWrongChunk) }):
-			return failures[0]
+		case len(r.failures) == 0:
+			r.failures = append(r.failures, errNoOrigin)
 		}
-		slog.Warn(failures[0].Error())
-		hasGivenUp = hasGivenUp || errors.Is(errors.Join(failures...), download.ErrGaveUp)
-		f.update(func(status *Status) {
-			status.Problem = failures[0].Error()
-			// Another round follows at once for an origin that was offered meanwhile.
-			status.Refused = len(f.offered) == 0 && !hasGivenUp
-		})
-		_ = f.offered.Await(ctx, pause) // the next round reports ctx's end
+		isOutage = isOutage || r.mayPass()
+		f.pauseAfter(ctx, r.failures[0], !isOutage, pause)
 	}
 }
 
-// tryOrigins fetches from each origin until it fails, and returns those failures: at least one.
-func (f *fetcher) tryOrigins(ctx context.Context) (failures []error) {
-	origins := f.takeOrigins()
-	if len(origins) == 0 {
-		_ = f.offered.Await(ctx, originPatience) // the client that started this process is about to offer one
-		if origins = f.takeOrigins(); len(origins) == 0 {
-			return []error{errNoOrigin}
-		}
-	}
-	for _, origin := range origins {
-		err := f.fetchFrom(ctx, origin)
-		failures = append(failures, err)
-		if ctx.Err() != nil || errors.Is(err, errNewOrigin) {
+// pauseAfter reports a problem, and waits until it is time to try again or a client has come.
+func (f *fetcher) pauseAfter(ctx context.Context, problem error, isRefusal bool, pause time.Duration) {
+	slog.Warn(problem.Error())
+	f.update(func(status *Status) {
+		status.Problem = problem.Error()
+		status.Refused = isRefusal && len(f.offered) == 0 // a client that has just come gets its own try first
+	})
+	_ = f.offered.Await(ctx, pause) // the caller sees ctx's end
+}
+
+// tryOrigins fetches from each origin until it fails, also from those that are offered meanwhile.
+func (f *fetcher) tryOrigins(ctx context.Context) (r round) {
+	for ctx.Err() == nil {
+		origin, found := f.untried(r.tried)
+		if !found {
 			break
 		}
+		r.tried = append(r.tried, origin)
+		r.failures = append(r.failures, f.fetchFrom(ctx, origin, r.tried))
 	}
-	return failures
+	return r
 }
 
-func (f *fetcher) takeOrigins() []Origin {
+func (f *fetcher) untried(tried []Origin) (Origin, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	select {
-	case <-f.offered:
-	default:
+	for _, origin := range f.origins {
+		if !slices.ContainsFunc(tried, origin.equal) {
+			return origin, true
+		}
 	}
-	return f.origins
+	return Origin{}, false
 }
 
-// fetchFrom returns when ctx ends or the origin fails.
-func (f *fetcher) fetchFrom(ctx context.Context, origin Origin) error {
+// fetchFrom returns when ctx ends, the origin fails, or it should give way to another.
+func (f *fetcher) fetchFrom(ctx context.Context, origin Origin, tried []Origin) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop(nil)
-	watching.Go(func() { stop(f.watchFetch(ctx)) })
+	watching.Go(func() { stop(f.watchOrigin(ctx, tried)) })
 	ctx = event.With(ctx, f.noteRetry)
 
 	options := registry.Options{PlainHTTP: origin.PlainHTTP, Patience: originPatience}
@@ -94,14 +120,13 @@ func (f *fetcher) fetchFrom(ctx context.Context, origin Origin) error {
 		options.Credentials = registry.Fixed(*origin.Login)
 	}
 	repository, err := registry.Open(ctx, registry.Reference{Host: origin.Host, Repository: origin.Repository}, options)
-	if err != nil {
-		return err
+	if err == nil {
+		defer repository.Close()
+		err = repository.Fill(ctx, f.file, origin.Parts, download.InRanges)
 	}
-	defer repository.Close()
-	err = repository.Fill(ctx, f.file, origin.Parts, false)
 	if errors.Is(err, download.ErrNoRanges) {
 		f.update(func(status *Status) { status.NoRanges = true })
-		err = repository.Fill(ctx, f.file, origin.Parts, true)
+		err = repository.Fill(ctx, f.file, origin.Parts, download.InOneStream)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -117,29 +142,35 @@ func (f *fetcher) noteRetry(e event.Event) {
 	}
 }
 
-// watchFetch forgets the problem when data arrives. While none does, it gives way to a newly offered origin.
-func (f *fetcher) watchFetch(ctx context.Context) error {
+// watchOrigin forgets the problem when data arrives. It returns errTooSlow if the origin should give way:
+// when it is silent and another has not been tried, or when a guest is paused on it and there is any other.
+func (f *fetcher) watchOrigin(ctx context.Context, tried []Origin) error {
 	const poll = 250 * time.Millisecond
+	began := time.Now()
+	lastArrival := began
 	for arrived := f.file.Arrived(); ; {
 		if err := wait.Sleep(ctx, poll); err != nil {
 			return err
 		}
-		before := arrived
-		arrived = f.file.Arrived()
-		switch {
-		case arrived != before:
+		if now := f.file.Arrived(); now != arrived || now == f.layer.Index.Size {
+			arrived = now
+			lastArrival = time.Now()
 			f.update(func(status *Status) {
 				status.Problem = ""
 				status.Refused = false
 			})
-		case len(f.offered) > 0 && arrived < f.layer.Index.Size:
-			return errNewOrigin
+		}
+		_, hasUntried := f.untried(tried)
+		isSilent := time.Since(lastArrival) >= silenceToGiveWay
+		holdsGuest := f.currentStatus().Stalled && time.Since(began) > ReadTimeout
+		if hasUntried && (isSilent || holdsGuest) || len(tried) > 1 && holdsGuest {
+			return errTooSlow
 		}
 	}
 }
 
 // accept takes what a client offers, and returns the greeting for it.
-func (f *fetcher) accept(offer Offer) (greeting, error) {
+func (f *fetcher) accept(offer Offer) greeting {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.file != nil {
@@ -147,18 +178,17 @@ func (f *fetcher) accept(offer Offer) (greeting, error) {
 	} else {
 		f.early = append(f.early, offer.Early...)
 	}
-	origins := withOrigins(f.origins, offer.Origins)
-	isNew := !slices.EqualFunc(origins, f.origins, Origin.equal)
-	if isNew {
-		if err := f.store.writeOrigins(f.key, origins); err != nil {
-			return greeting{}, err
-		}
+	if offer.Guest.PID != 0 {
+		f.guests[offer.Guest] = true
+	}
+	if origins := withOrigins(f.origins, offer.Origins); !slices.EqualFunc(origins, f.origins, Origin.equal) {
 		f.origins = origins
+		if err := f.store.writeOrigins(f.key, origins); err != nil {
+			slog.Warn("cannot note where the layer comes from: " + err.Error())
+		}
 	}
-	// A new client gets a new try, since the host's login may have been renewed.
-	if isNew || f.status.Refused {
-		f.status.Refused = false
-		f.offered.Raise()
-	}
-	return greeting{Status: f.status, Origins: f.origins}, nil
+	// Each client gets a new try, since the host's login may have been renewed or its disk given room.
+	f.status.Refused = false
+	f.offered.Raise()
+	return greeting{Status: f.status, Origins: f.origins}
 }

@@ -10,10 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"cocoon-macos/internal/download"
-	"cocoon-macos/internal/layer"
 	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/wait"
@@ -36,15 +33,17 @@ type fetcher struct {
 	self  process.ID
 	tasks sync.WaitGroup
 
-	file    *download.OnDemand
-	changed wait.Broadcast // the status or the clients
-	offered wait.Signal    // a client has offered an origin
+	file       *download.OnDemand
+	changed    wait.Broadcast // the status or the clients
+	offered    wait.Signal    // a client has come
+	isVerified bool           // the whole file
 
 	mu       sync.Mutex
 	status   Status
 	recorded statusRecord // in the status file
 	origins  []Origin
-	early    []download.Run // until file is open
+	early    []download.Run      // until file is open
+	guests   map[process.ID]bool // the QEMUs that supervisors have named
 	clients  int
 	ending   bool // it takes no more clients
 	overdue  int  // reads that have failed, and whose data is still missing
@@ -65,7 +64,7 @@ func (s *Store) Main(ctx context.Context, key Key) error {
 		return err
 	}
 	defer lock.Unlock()
-	f := &fetcher{store: s, key: key, origins: s.readOrigins(key), offered: wait.NewSignal()}
+	f := &fetcher{store: s, key: key, origins: s.readOrigins(key), offered: wait.NewSignal(), guests: map[process.ID]bool{}}
 	if f.self, err = process.Identify(os.Getpid()); err != nil {
 		return err
 	}
@@ -93,6 +92,10 @@ func (f *fetcher) run(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		f.update(func(status *Status) { *status = Status{Failure: err.Error()} })
+		// The clients hear it first, since the next fetcher would forget it.
+		telling, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		f.awaitLastClient(telling)
 		return err
 	}
 	f.update(func(status *Status) { *status = Status{DiskSize: status.DiskSize, Finished: true} })
@@ -102,105 +105,10 @@ func (f *fetcher) run(ctx context.Context) (err error) {
 	return f.store.removeFolder(f.key)
 }
 
-// download returns once the layer is stored.
-func (f *fetcher) download(ctx context.Context) (err error) {
-	if f.layer, err = f.store.readLayer(f.key); err != nil {
-		return err
-	}
-	if f.store.layers.Has(f.layer.Name) { // by a plain pull, or by a fetcher that was killed at its end
-		return nil
-	}
-	file, err := download.OpenOnDemand(ctx, f.store.dir, string(f.key), f.layer.Name.Digest(), f.layer.Index)
-	if err != nil {
-		return err
-	}
-	f.useFile(file)
-	if f.store.layers.Has(f.layer.Name) { // by the pull that had the file until now
-		file.Discard()
-		return nil
-	}
-	// A header that has arrived lets guests start, whatever the registry is about to say.
-	atOnce, cancel := context.WithCancel(ctx)
-	cancel()
-	_ = f.checkHeader(atOnce)
-
-	err = f.fetchAndVerify(ctx)
-	if err == nil {
-		err = f.storeLayer(ctx)
-	}
-	if ctx.Err() == nil {
-		file.Discard()
-	}
-	return err
-}
-
-// fetchAndVerify returns once the whole file has arrived, and has matched the index and the layer's digest.
-func (f *fetcher) fetchAndVerify(ctx context.Context) error {
-	fetching, stopFetching := context.WithCancel(ctx)
-	defer stopFetching()
-	group, fetching := errgroup.WithContext(fetching)
-	group.Go(func() error { return f.fetch(fetching) })
-	group.Go(func() error {
-		if err := f.checkHeader(fetching); err != nil {
-			return err
-		}
-		if err := f.file.Verify(fetching); err != nil {
-			return err
-		}
-		stopFetching()
-		return nil
-	})
-	return group.Wait()
-}
-
-func (f *fetcher) useFile(file *download.OnDemand) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.file = file
-	file.Prefer(f.early)
-}
-
 func (f *fetcher) closeFile() {
 	if f.file != nil {
 		f.file.Close()
 	}
-}
-
-// waitingReader reads an OnDemand for as long as ctx lasts.
-type waitingReader struct {
-	ctx  context.Context
-	file *download.OnDemand
-}
-
-func (r waitingReader) ReadAt(p []byte, offset int64) (int, error) {
-	return r.file.ReadAt(r.ctx, p, offset)
-}
-
-// checkHeader lets QEMU connect, unless the layer's header would have it read another file.
-func (f *fetcher) checkHeader(ctx context.Context) error {
-	header, err := layer.CheckHeader(waitingReader{ctx, f.file}, f.layer.Parent)
-	if err != nil {
-		return err
-	}
-	f.update(func(status *Status) { status.DiskSize = header.Size })
-	return nil
-}
-
-// storeLayer gives the whole file the checks that a pull does, and moves it into the store.
-func (f *fetcher) storeLayer(ctx context.Context) error {
-	if err := layer.CheckComplete(waitingReader{ctx, f.file}, f.layer.Index.Size); err != nil {
-		return err
-	}
-	work, err := f.store.layers.Begin()
-	if err != nil {
-		return err
-	}
-	defer work.End(ctx)
-	if _, err := work.AddImageLayer(f.file.Path(), f.layer.Name.Digest(), f.layer.Parent); err != nil {
-		return err
-	}
-	work.Done()
-	return nil
 }
 
 // update changes the status, and tells the clients and the status file.

@@ -4,12 +4,16 @@ import (
 	"slices"
 
 	"cocoon-macos/internal/download"
+	"cocoon-macos/internal/process"
 	"cocoon-macos/internal/registry"
 	"cocoon-macos/internal/state"
 )
 
-// maxOrigins is how many origins a download remembers.
-const maxOrigins = 8
+// How many places a download remembers, and how many logins for each.
+const (
+	maxPlaces = 256
+	maxLogins = 4
+)
 
 // Origin is a place from which a layer can be fetched. Images in several repositories may have the same layer.
 type Origin struct {
@@ -34,13 +38,23 @@ func (o Origin) equal(other Origin) bool {
 type Offer struct {
 	Origins []Origin       `json:"origins,omitempty"`
 	Early   []download.Run `json:"early,omitempty"` // the chunks that the client's guest is about to read
+	Guest   process.ID     `json:"guest,omitzero"`  // that guest's QEMU
 }
 
-// withOrigins puts the offered origins first, since their logins are the freshest.
+// withOrigins adds the offered origins. A new place goes last, and never displaces one that a guest may depend on.
+// A new login goes before the older ones of its place, since those may have expired.
 func withOrigins(known, offered []Origin) []Origin {
-	var all []Origin
-	for _, origin := range slices.Concat(offered, known) {
-		if !slices.ContainsFunc(all, origin.equal) && len(all) < maxOrigins {
+	all := slices.Clone(known)
+	for _, origin := range offered {
+		first := slices.IndexFunc(all, origin.isSamePlace)
+		switch {
+		case slices.ContainsFunc(all, origin.equal):
+		case first >= 0:
+			all = slices.Insert(all, first, origin)
+			if oldest := first + maxLogins; oldest < len(all) && all[oldest].isSamePlace(origin) {
+				all = slices.Delete(all, oldest, oldest+1)
+			}
+		case len(slices.CompactFunc(slices.Clone(all), Origin.isSamePlace)) < maxPlaces:
 			all = append(all, origin)
 		}
 	}

@@ -70,10 +70,7 @@ func (f *fetcher) serveClient(ctx context.Context, conn net.Conn) error {
 		return err
 	}
 	changed := f.changed.Next()
-	first, err := f.accept(offer)
-	if err != nil {
-		return err
-	}
+	first := f.accept(offer)
 	out := json.NewEncoder(conn)
 	if err := out.Encode(first); err != nil {
 		return err

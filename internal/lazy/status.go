@@ -52,7 +52,7 @@ type State string
 const (
 	Downloading State = "downloading"
 	Interrupted State = "interrupted" // it has no fetcher, and goes on when the image is next needed
-	Waiting     State = "waiting"     // for the registry
+	Waiting     State = "waiting"     // for the registry, or for room on the disk
 	Failed      State = "failed"      // it begins again when the image is next needed
 )
 
@@ -61,7 +61,7 @@ func States() []State { return []State{Downloading, Interrupted, Waiting, Failed
 
 // Progress is the download of an image's layers as it is shown.
 type Progress struct {
-	State   State  `json:"state" jsonschema:"downloading; waiting for the registry; or interrupted or failed, until a start or a pull needs the image"`
+	State   State  `json:"state" jsonschema:"downloading; waiting for the registry or for room; or interrupted or failed, until a start or a pull needs the image"`
 	Done    int64  `json:"done" jsonschema:"the bytes that have arrived, of the layers that are not whole yet"`
 	Total   int64  `json:"total" jsonschema:"the length of those layers, in bytes"`
 	Problem string `json:"problem,omitempty" jsonschema:"why it waits or has failed"`

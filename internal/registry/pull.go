@@ -133,8 +133,8 @@ func (r *Repository) fetch(ctx context.Context, dir state.Dir, l Layer, opts dow
 }
 
 // Fill is download.OnDemand.Fill for a layer with these parts.
-func (r *Repository) Fill(ctx context.Context, file *download.OnDemand, parts []Blob, singleStream bool) error {
-	return r.readPublicly(ctx, func() error { return file.Fill(r.forPull(ctx), r.client, r.source(parts), singleStream) })
+func (r *Repository) Fill(ctx context.Context, file *download.OnDemand, parts []Blob, manner download.Manner) error {
+	return r.readPublicly(ctx, func() error { return file.Fill(r.forPull(ctx), r.client, r.source(parts), manner) })
 }
 
 func (r *Repository) source(parts []Blob) download.Source {

@@ -31,7 +31,7 @@ type Download struct {
 type watchedDownload struct {
 	Download
 	origins []lazy.Origin // with their logins, for the next fetcher
-	stalled atomic.Bool   // the guest would only pause again
+	stalled atomic.Bool   // a read has failed and its data is still missing, or there is no fetcher
 }
 
 // keepDownloads watches each download until QEMU has its file, or ctx ends.
@@ -66,9 +66,9 @@ func (s *supervisor) keepDownload(ctx context.Context, download *watchedDownload
 	}
 }
 
-// followFetcher returns nil once the layer is stored and QEMU reads it from its file.
+// followFetcher returns nil once the layer is stored and QEMU reads it from its file, or it has failed and QEMU has ended.
 func (s *supervisor) followFetcher(ctx context.Context, download *watchedDownload) error {
-	conn, err := s.fetchers.Connect(ctx, download.Key, lazy.Offer{Origins: download.origins})
+	conn, err := s.fetchers.Connect(ctx, download.Key, lazy.Offer{Origins: download.origins, Guest: s.qemu.ID})
 	if errors.Is(err, lazy.ErrEnded) {
 		return s.switchToFile(ctx, download)
 	}
@@ -78,6 +78,10 @@ func (s *supervisor) followFetcher(ctx context.Context, download *watchedDownloa
 	defer conn.Close()
 	download.origins = conn.Origins
 	for !conn.Status.Finished {
+		if conn.Status.Failure != "" {
+			s.stopForDownload(conn.Status.Failure)
+			return nil
+		}
 		download.stalled.Store(conn.Status.Stalled)
 		if conn.Next(ctx) != nil {
 			return errors.New("the fetcher of the image has ended")

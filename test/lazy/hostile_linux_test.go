@@ -93,6 +93,39 @@ func TestHostileImages(t *testing.T) {
 		s.awaitOrdinary()
 	})
 
+	t.Run("the same index from a registry with other bytes", func(t *testing.T) {
+		s := p.site(t)
+		release := s.holdBackTail()
+		s.OK(harness.Small("run", "honest", s.ref, "--lazy")...)
+		hostile := newSite(s.Host, p.stock, remote.Options{})
+		hostile.registry.Misbehave(remote.When(isFor(s.manifest.Layers), remote.Corrupt))
+		s.OK(harness.Small("create", "other", hostile.ref, "--lazy")...)
+		log := filepath.Join(s.Dir, "downloads", s.Files("downloads")[0], "fetcher.log")
+		harness.Eventually(t, "both registries to have failed", func() bool {
+			return len(hostile.registry.Requests(s.manifest.Layers[1].Digest.String())) > 0 && len(harness.Must[[]byte](t)(os.ReadFile(log))) > 0
+		})
+		release()
+		s.awaitOrdinary()
+		s.wantDisk(p.disk)
+		if state := s.Inspect("honest").State; state != spec.Running {
+			t.Errorf("the honest VM is %s", state)
+		}
+	})
+
+	t.Run("the real layer arrives by a pull without an index", func(t *testing.T) {
+		s := p.site(t)
+		forged, tail := s.forge(digest.FromBytes(honest), evil, evil)
+		defer s.holdBack(append(s.manifest.Layers[1:], tail)...)()
+		s.OK(harness.Small("run", "forged", forged, "--lazy")...)
+		s.OK(harness.Small("run", "honest", s.ref, "--lazy")...)
+		flat, _ := s.registry.Disk("flat", p.disk)
+		s.OK("image", "pull", flat)
+		harness.Eventually(t, "the fetchers to end", func() bool { return len(s.Fetchers()) == 0 && s.Inspect("forged").State == spec.Stopped })
+		if exit, state := s.Inspect("forged").LastExit, s.Inspect("honest").State; !strings.Contains(exit.Detail, "does not match") || state != spec.Running {
+			t.Errorf("the forged VM has ended with %+v, and the honest one is %s", exit, state)
+		}
+	})
+
 	t.Run("bytes that do not match the index", func(t *testing.T) {
 		s := p.site(t)
 		content := bytes.Clone(honest)

@@ -12,6 +12,7 @@ import (
 	"cocoon-macos/internal/gc"
 	"cocoon-macos/internal/lazy"
 	"cocoon-macos/internal/size"
+	"cocoon-macos/internal/state"
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/test/harness"
 	"cocoon-macos/test/remote"
@@ -173,4 +174,27 @@ func refusalEndsWait(s site, _ published) {
 	if left := slices.Concat(s.Files("downloads"), s.Files("images")); len(left) > 0 {
 		s.TB.Errorf("%q are left", left)
 	}
+}
+
+func TestFullDiskLosesNothingOfADownload(t *testing.T) {
+	p := publish(t, 1)
+	s := p.site(t)
+	disk := harness.SmallDisk(t, 32*size.MiB)
+	s.Dir = filepath.Join(disk, "state")
+	release := s.holdBackTail()
+	s.OK(harness.Small("run", "mac", s.ref, "--lazy")...)
+	s.awaitFirstPart()
+	filler := filepath.Join(disk, "filler")
+	harness.Check(t, os.WriteFile(filler, make([]byte, harness.Must[int64](t)(state.FreeSpace(disk))-size.MiB), 0o600))
+	harness.Kill(t, s.Fetchers()[0], syscall.SIGKILL)
+	release()
+	harness.Eventually(t, "the download to wait for room", func() bool { return strings.Contains(s.image().Download.Problem, "make room") })
+	harness.Check(t, os.Remove(filler))
+	harness.Eventually(t, "the download to end", func() bool { return s.image().Download == nil })
+	s.awaitOrdinary()
+	s.wantFetchedOnce()
+	if vm := s.Inspect("mac"); vm.State != spec.Running {
+		t.Errorf("the VM is %s: %+v", vm.State, vm.LastExit)
+	}
+	s.OK("vm", "rm", "mac")
 }

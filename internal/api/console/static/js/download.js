@@ -11,7 +11,7 @@ import { meter } from './meter.js';
  * @property {string} [problem]
  */
 
-const labels = { downloading: 'Downloading', waiting: 'Waiting for the registry', interrupted: 'Download interrupted', failed: 'Download failed' };
+const labels = { downloading: 'Downloading', waiting: 'Download stalled', interrupted: 'Download interrupted', failed: 'Download failed' };
 
 /** @returns {{element: HTMLElement, update: (download?: Download) => void}} a meter that is hidden while there is no download */
 export function downloadMeter() {
