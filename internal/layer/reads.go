@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"os"
+	"slices"
 
 	"cocoon-macos/internal/size"
 )
@@ -74,8 +75,8 @@ func (s *Store) Locate(stack Stack, reads Reads, visit func(layer int, offset, l
 		}
 	}
 	for place := range reads.offsets() {
-		for i := len(maps) - 1; i >= 0; i-- {
-			answered, err := maps[i].locate(place, func(offset, length uint64) { visit(i, int64(offset), int64(length)) })
+		for i, clusters := range slices.Backward(maps) {
+			answered, err := clusters.locate(place, func(offset, length uint64) { visit(i, int64(offset), int64(length)) })
 			if err != nil {
 				return err
 			}

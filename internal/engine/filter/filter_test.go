@@ -106,7 +106,7 @@ func TestABadConditionIsRefused(t *testing.T) {
 		"name=\t":       "has no value",
 		"label==x":      "has no key",
 		"label=team=":   "no value after",
-		"label!=team= ": "no value after",
+		"label!=team= ": "no value after", //nolint:gocritic // people type such spaces
 		"name=^":        "even an empty name",
 		"name=ci|":      "even an empty name",
 		"name=*ci":      "regular expression",
@@ -126,7 +126,7 @@ func TestABadConditionIsRefused(t *testing.T) {
 }
 
 func TestARemovalRefusesAShellPattern(t *testing.T) {
-	for condition, advice := range map[string]string{"name=ci-*": "name=^ci-", " Name = ^ci-*": "name=^ci-", "name=ci*": "name=^ci"} {
+	for condition, advice := range map[string]string{"name=ci-*": "name=^ci-", " Name = ^ci-*": "name=^ci-", "name=ci*": "name=^ci"} { //nolint:gocritic // people type such spaces
 		if _, err := VMs().ParseForRemoval([]string{condition}); fault.KindOf(err) != fault.Invalid || !strings.HasSuffix(err.Error(), advice) {
 			t.Errorf("%q gave %v, want %q", condition, err, advice)
 		}
