@@ -41,7 +41,7 @@ func Collect(ctx context.Context, s *store.Store, o Options) (Report, error) {
 		func(dryRun bool) ([]state.Garbage, error) { return s.Loaders.Sweep(usedLoaders(s), dryRun) },
 		s.Downloads.Sweep,
 		func(dryRun bool) ([]state.Garbage, error) { return power.Capacity(s).Sweep(ctx, dryRun) },
-		s.Images.Sweep,
+		func(dryRun bool) ([]state.Garbage, error) { return s.Images.Sweep(report.Removed, dryRun) },
 		s.Dir.SweepTemporary,
 	}
 	var first error // later errors mostly have the same cause

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -50,17 +51,19 @@ func (s *Store) writeCache(name string, entry cacheEntry) {
 	}
 }
 
-// Sweep removes the cache entries whose layers are gone. It leaves alone those of other packages.
-func (s *Store) Sweep(dryRun bool) ([]state.Garbage, error) {
+// Sweep removes the cache entries whose layers are gone, or in a dry run among the garbage. It leaves alone those of other packages.
+func (s *Store) Sweep(garbage []state.Garbage, dryRun bool) ([]state.Garbage, error) {
 	names, err := state.Names(s.dir.Cache())
 	var swept []state.Garbage
 	for _, name := range names {
 		if !strings.HasPrefix(name, fileEntryPrefix) && !strings.HasPrefix(name, partsEntryPrefix) && !strings.HasPrefix(name, indexEntryPrefix) {
 			continue
 		}
-		if entry := s.readCache(name); entry.Layer == "" || !s.layers.Has(entry.Layer) {
-			garbage, failure := state.Discard(s.cachePath(name), dryRun)
-			swept = append(swept, garbage)
+		of := s.readCache(name).Layer
+		isItsLayer := func(g state.Garbage) bool { return g.Path == s.layers.Path(of) }
+		if of == "" || !s.layers.Has(of) || dryRun && slices.ContainsFunc(garbage, isItsLayer) {
+			entry, failure := state.Discard(s.cachePath(name), dryRun)
+			swept = append(swept, entry)
 			err = errors.Join(err, failure)
 		}
 	}

@@ -233,7 +233,7 @@ func TestAnUnnamedImportCopiesAFileOnce(t *testing.T) {
 		dryRun bool
 		want   int
 	}{{true, 1}, {false, 1}, {false, 0}} {
-		if swept, err := h.Sweep(c.dryRun); err != nil || len(swept) != c.want {
+		if swept, err := h.Sweep(nil, c.dryRun); err != nil || len(swept) != c.want {
 			t.Errorf("swept %v, %v; want %d", swept, err, c.want)
 		}
 	}
