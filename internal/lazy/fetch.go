@@ -108,12 +108,11 @@ func (f *fetcher) untried(tried []Origin) (Origin, bool) {
 
 // fetchFrom returns when ctx ends, the origin fails, or it should give way to another.
 func (f *fetcher) fetchFrom(ctx context.Context, origin Origin, tried []Origin) error {
-	ctx, stop := context.WithCancelCause(ctx)
+	ctx, stop := context.WithCancelCause(event.With(ctx, f.noteRetry))
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop(nil)
 	watching.Go(func() { stop(f.watchOrigin(ctx, tried)) })
-	ctx = event.With(ctx, f.noteRetry)
 
 	options := registry.Options{PlainHTTP: origin.PlainHTTP, Patience: originPatience}
 	if origin.Login != nil {

@@ -31,7 +31,7 @@ type published struct {
 func publish(t *testing.T, seed byte) published {
 	t.Helper()
 	p := published{stock: remote.Distribution(t, remote.Options{}), disk: remote.Qcow2(t, seed, diskSize)}
-	author := harness.New(t)
+	author := harness.New(t).Plain()
 	author.OK("image", "import", p.disk, p.stock.Ref(tag))
 	author.OK("image", "push", "--index", p.stock.Ref(tag))
 	return p

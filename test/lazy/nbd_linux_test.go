@@ -43,6 +43,7 @@ func TestNBDServesTheRightBytesUnderEachFault(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := p.site(t)
+			s.Host = s.Plain() // other tests look for races, and these are many
 			open := make(chan struct{})
 			s.registry.Misbehave(remote.When(isFor(s.manifest.Layers[1:]), remote.Both(remote.Until(open), fault)))
 			client := s.serve()
