@@ -73,8 +73,10 @@ func TestAWarmImageResumesOnAnotherHost(t *testing.T) {
 		t.Parallel()
 		h := harness.New(t).Plain().WithDirectBoot()
 		h.Prints("disk", "vm", "run", "--rm", ref, "--", "sh", "-c", "test ! -e note && cat ~/file")
-		if blobs := filesEndingIn(h, layer.Blob); len(blobs) > 0 || harness.JSON[image.View](h, "image", "inspect", ref).RAMStored {
-			t.Errorf("a cold boot has fetched %q", blobs)
+		stored := harness.JSON[image.View](h, "image", "inspect", ref)
+		config := filepath.Join(h.Dir, "layers", string(layer.BlobName(stored.ID)))
+		if blobs := filesEndingIn(h, layer.Blob); !slices.Equal(blobs, []string{config}) || stored.RAMStored {
+			t.Errorf("a cold boot has fetched %q, and needs only the config", blobs)
 		}
 		h.OK("verify")
 		h.Says(4, "is stored without its RAM", "image", "push", ref)
