@@ -233,7 +233,8 @@ func TestKills(t *testing.T) {
 		})
 		return passed || failed.Add(1) < maxFailures
 	})
-	t.Logf("%d kills among the %d steps of %d scenarios, in %s", killed.Load(), len(points), len(experiments), time.Since(began).Round(time.Second))
+	took := time.Since(began).Round(time.Second)
+	t.Logf("%d kills among the %d steps of %d scenarios, with seed %d, in %s", killed.Load(), len(points), len(experiments), *seed, took)
 	if killed.Load() < wanted {
 		t.Errorf("that is fewer than %d", wanted)
 	}
