@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -9,9 +10,13 @@ import (
 
 // BenchmarkStartOfTheProgram times `vm list` on an empty host, which is all start-up, against the first release.
 // Every command pays for the initialisation of every library that is linked.
+// Both binaries are installed afresh, because how a file came into the page cache changes its start by up to a fifth.
 func BenchmarkStartOfTheProgram(b *testing.B) {
 	const rounds = 300
 	list := func(h *harness.Host) func(int) time.Duration {
+		installed := filepath.Join(b.TempDir(), "cocoon-macos")
+		harness.Tool(b, "install", h.Binary, installed)
+		h.Binary = installed
 		return func(int) time.Duration { return timed(func() { h.Prints("[]", "vm", "list", "-o", "json") }) }
 	}
 	h := harness.New(b).Plain()
