@@ -3,7 +3,9 @@
 package cmdline
 
 import (
+	"cmp"
 	"strings"
+	"sync"
 
 	"cocoon-macos/internal/vm/spec"
 	"cocoon-macos/internal/vocab"
@@ -37,14 +39,20 @@ var commands = map[vocab.Verb]string{
 	vocab.SetLimits:     "cocoon-macos limit",
 }
 
-// Flag returns the name of a field's flag, without its dashes. A flag gives one entry of a list, so it is singular.
-func Flag(field vocab.Field) string {
-	name := string(field)
+// itemNames holds the name of one entry, for each setting that is a list.
+var itemNames = sync.OnceValue(func() map[vocab.Field]string {
+	names := map[vocab.Field]string{}
 	for _, setting := range spec.Settings() {
-		if about := setting.Describe(); about.Name == field && about.Item != "" {
-			name = about.Item
+		if about := setting.Describe(); about.Item != "" {
+			names[about.Name] = about.Item
 		}
 	}
+	return names
+})
+
+// Flag returns the name of a field's flag, without its dashes. A flag gives one entry of a list, so it is singular.
+func Flag(field vocab.Field) string {
+	name := cmp.Or(itemNames()[field], string(field))
 	return strings.ReplaceAll(name, "_", "-")
 }
 

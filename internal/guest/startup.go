@@ -7,12 +7,15 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 
 	"cocoon-macos/internal/vocab"
 )
 
-var markerPattern = regexp.MustCompile(`<cocoon:([a-z]{1,8}):([0-9]{1,9})>$`)
+var markerPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`<cocoon:([a-z]{1,8}):([0-9]{1,9})>$`)
+})
 
 const longestMarker = len("<cocoon:password:123456789>")
 
@@ -30,7 +33,7 @@ func nextMarker(from *bufio.Reader, skipped *tailBuffer) (marker, error) {
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return marker{}, err
 		}
-		if found := markerPattern.FindSubmatch(skipped.text[max(0, len(skipped.text)-longestMarker):]); found != nil {
+		if found := markerPattern().FindSubmatch(skipped.text[max(0, len(skipped.text)-longestMarker):]); found != nil {
 			number, _ := strconv.Atoi(string(found[2])) // the pattern admits only small numbers
 			return marker{string(found[1]), number}, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"cocoon-macos/internal/fault"
 )
@@ -18,10 +19,12 @@ type Share struct {
 	ReadOnly bool
 }
 
-var shareName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}$`)
+var shareName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}$`)
+})
 
 // IsShareName reports whether a share can have this name.
-func IsShareName(text string) bool { return shareName.MatchString(text) }
+func IsShareName(text string) bool { return shareName().MatchString(text) }
 
 // ParseShares reads texts of the form NAME=DIR[:ro], and finds their folders.
 func ParseShares(texts []string) (Shares, error) {

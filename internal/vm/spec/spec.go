@@ -7,6 +7,7 @@ package spec
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"cocoon-macos/internal/egress"
 	"cocoon-macos/internal/guest"
@@ -103,14 +104,21 @@ func Default() Spec {
 	return s
 }
 
-// DefaultText returns a setting's default as help shows it, or "" if that is off or nothing.
-func DefaultText(setting Setting) string {
-	text := strings.Join(setting.Format(Default()), " ")
-	if slices.Contains([]string{"0", "false", None}, text) {
-		return ""
+// defaultTexts is made once, since every command builds the help of hundreds of flags as it starts.
+var defaultTexts = sync.OnceValue(func() map[Setting]string {
+	texts := map[Setting]string{}
+	defaults := Default()
+	for _, setting := range all {
+		text := strings.Join(setting.Format(defaults), " ")
+		if !slices.Contains([]string{"0", "false", None}, text) {
+			texts[setting] = text
+		}
 	}
-	return text
-}
+	return texts
+})
+
+// DefaultText returns a setting's default as help shows it, or "" if that is off or nothing.
+func DefaultText(setting Setting) string { return defaultTexts()[setting] }
 
 // ForClone returns what a clone of this VM starts from. It holds only what a setting's clone rule passes on.
 func (s Spec) ForClone() Spec {
