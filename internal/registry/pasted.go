@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"cocoon-macos/internal/download"
@@ -27,18 +28,22 @@ var (
 // flagsWithValue are those of other tools' pull and login whose next word is not the reference.
 var flagsWithValue = []string{"-u", "--username", "-p", "--password", "--platform", "-o", "--output", "--creds"}
 
-// webPages are the addresses at which a browser shows a repository. None of them is a disk.
-var webPages = []struct {
-	address  string // a pattern of the host and the escaped path
-	template string // of the reference
-}{
-	{`^github\.com/(?:orgs|users)/([^/]+)/packages/container/(?:package/)?([^/]+)`, "ghcr.io/$1/$2"},
-	{`^github\.com/([^/]+)/[^/]+/pkgs/container/([^/]+)`, "ghcr.io/$1/$2"},
-	{`^hub\.docker\.com/(?:r|repository/docker)/([^/]+/[^/]+)`, "docker.io/$1"},
-	{`^hub\.docker\.com/layers/([^/]+/[^/]+)/([^/]+)`, "docker.io/$1:$2"},
-	{`^hub\.docker\.com/_/([^/]+)`, "docker.io/library/$1"},
-	{`^(ghcr\.io|docker\.io|quay\.io)/(?:repository/)?(.+)`, "$1/$2"},
+// webPage is an address at which a browser shows a repository. It is never a disk.
+type webPage struct {
+	address  *regexp.Regexp // of the host and the escaped path
+	template string         // of the reference
 }
+
+var webPages = sync.OnceValue(func() []webPage {
+	return []webPage{
+		{regexp.MustCompile(`^github\.com/(?:orgs|users)/([^/]+)/packages/container/(?:package/)?([^/]+)`), "ghcr.io/$1/$2"},
+		{regexp.MustCompile(`^github\.com/([^/]+)/[^/]+/pkgs/container/([^/]+)`), "ghcr.io/$1/$2"},
+		{regexp.MustCompile(`^hub\.docker\.com/(?:r|repository/docker)/([^/]+/[^/]+)`), "docker.io/$1"},
+		{regexp.MustCompile(`^hub\.docker\.com/layers/([^/]+/[^/]+)/([^/]+)`), "docker.io/$1:$2"},
+		{regexp.MustCompile(`^hub\.docker\.com/_/([^/]+)`), "docker.io/library/$1"},
+		{regexp.MustCompile(`^(ghcr\.io|docker\.io|quay\.io)/(?:repository/)?(.+)`), "$1/$2"},
+	}
+})
 
 // unwrap drops the spaces, invisible characters and quotes around text.
 func unwrap(text string) string {
@@ -122,13 +127,12 @@ func fromWebPage(text string) string {
 		return text
 	}
 	address := strings.TrimPrefix(strings.ToLower(u.Host), "www.") + strings.TrimRight(u.EscapedPath(), "/")
-	for _, page := range webPages {
-		pattern := regexp.MustCompile(page.address)
-		match := pattern.FindStringSubmatchIndex(address)
+	for _, page := range webPages() {
+		match := page.address.FindStringSubmatchIndex(address)
 		if match == nil {
 			continue
 		}
-		name, err := url.PathUnescape(string(pattern.ExpandString(nil, page.template, address, match)))
+		name, err := url.PathUnescape(string(page.address.ExpandString(nil, page.template, address, match)))
 		if err != nil {
 			return text
 		}
