@@ -39,7 +39,7 @@ var commands = map[vocab.Verb]string{
 	vocab.SetLimits:     "cocoon-macos limit",
 }
 
-// itemNames holds the name of one entry, for each setting that is a list.
+// itemNames maps the name of each list setting to its singular.
 var itemNames = sync.OnceValue(func() map[vocab.Field]string {
 	names := map[vocab.Field]string{}
 	for _, setting := range spec.Settings() {
